@@ -28,6 +28,10 @@ impl Silence {
         Self { limit, since, alarm: Box::pin(sleep_until(since + limit)), armed: None }
     }
 
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
     /// Gives the time now.
     pub fn restart(&mut self) -> Instant {
         self.since = Instant::now();

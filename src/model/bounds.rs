@@ -18,7 +18,6 @@ const MAX_CALLS: usize = 256;
 
 pub struct Bounded {
     chunks: Chunks,
-    idle_timeout: Duration,
     silence: Silence,
     began: Instant,
     last_content: Instant,
@@ -28,10 +27,10 @@ pub struct Bounded {
 
 impl Bounded {
     pub fn new(chunks: Chunks, settings: &ModelSettings) -> Self {
-        let (now, idle_timeout) = (Instant::now(), settings.model_idle_timeout_ms);
+        let (now, silence) = (Instant::now(), Silence::of(settings.model_idle_timeout_ms));
         let tokens = settings.max_output_tokens as usize;
         let allowance = [MAX_PIECES.max(tokens * 2), MAX_BYTES.max(tokens * 32), MAX_CALLS];
-        Self { chunks, idle_timeout, silence: Silence::of(idle_timeout), began: now, last_content: now, allowance }
+        Self { chunks, silence, began: now, last_content: now, allowance }
     }
 
     pub async fn next(&mut self) -> Result<Option<Chunk>, ModelError> {
@@ -54,7 +53,7 @@ impl Bounded {
             Chunk::Stop(_) | Chunk::Usage(_) | Chunk::BlockEnd | Chunk::Alive => 0,
         };
         if bytes == 0 {
-            let is_stalled = now - self.last_content > self.idle_timeout * IDLE_SPANS_OF_PINGS;
+            let is_stalled = now - self.last_content > self.silence.limit() * IDLE_SPANS_OF_PINGS;
             return if is_stalled { Err(ModelError::silent()) } else { Ok(chunk) };
         }
         self.last_content = now;
