@@ -70,3 +70,15 @@ test("nginx gives a plain POST /chat to the other node when its own dies, and it
   );
   assert.deepEqual(effects.sort(), refs);
 });
+
+test("a direct tool call through nginx makes a session only if the caller sends a key", { timeout }, async (t) => {
+  const { front } = await startCluster(t);
+  async function sessionsAfterCall(headers) {
+    const body = { tool_call: { name: "calculate", arguments: { expression: "6*7" } } };
+    assert.equal((await front.call("POST", "/mcp/tools/call", body, headers)).status, 200);
+    return (await front.get("/sessions")).body.sessions.length;
+  }
+
+  assert.equal(await sessionsAfterCall({}), 0);
+  assert.equal(await sessionsAfterCall({ "idempotency-key": "k" }), 1);
+});
