@@ -17,7 +17,7 @@ mod tool_run;
 use std::sync::Arc;
 
 pub use closing::Closed;
-pub use opening::{Answer, NOT_APPROVED, Opening, Screened};
+pub use opening::{Answer, NOT_APPROVED, Opened, Opening, Screened};
 pub use outbox::{Outbox, Parcel};
 pub use progress::History;
 use progress::Progress;
@@ -25,7 +25,7 @@ use reply::Reply;
 pub use state::{Approval, State};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tool_run::{Finished, Running};
+use tool_run::Running;
 
 use crate::{
     config::{ModelSettings, Secrets, ToolSettings},
@@ -73,8 +73,6 @@ pub struct Turn {
     span: Span,
     /// Until the first delta.
     started: Option<Instant>,
-    /// Calls that the opening refused, until it is stored.
-    unrecorded: Vec<Finished>,
     // These two outlive the future of `run`, so that a cancelled turn keeps what they hold.
     reply: Option<Reply>,
     running: Running,
@@ -107,7 +105,6 @@ impl Turn {
             scope: Arc::new(Scope { session_id, context: state.context.clone() }),
             progress: Progress::new(history, state.step.clone()),
             started: Some(Instant::now()),
-            unrecorded: Vec::new(),
             reply: None,
             running: Running::default(),
             agent,

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures_util::FutureExt;
 use serde_json::json;
 use tokio::{
     task::yield_now,
@@ -30,11 +29,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 type Answer = (Arc<Message>, StopReason);
+type Tools = Vec<Arc<ToolSpec>>;
 
 /// What an attempt sends. A failure may make the next one send less.
 struct Plan {
     system: String,
-    tools: Vec<Arc<ToolSpec>>,
     /// Messages from before the current turn.
     max_earlier: usize,
     sends_reasoning: bool,
@@ -44,13 +43,9 @@ impl Turn {
     pub(super) async fn call_model(&mut self) -> Result<Answer, Halt> {
         self.abandon_attempt("The process that was reading this reply stopped.");
         let agent = self.agent.clone();
-        let mut plan = Plan {
-            system: agent.model_settings.system_prompt.clone(),
-            tools: Vec::new(),
-            max_earlier: usize::MAX,
-            sends_reasoning: true,
-        };
-        if agent.policies.sees_model_calls || !self.unrecorded.is_empty() {
+        let mut plan =
+            Plan { system: agent.model_settings.system_prompt.clone(), max_earlier: usize::MAX, sends_reasoning: true };
+        if agent.policies.sees_model_calls {
             self.accepted().await;
         }
         let verdict = agent.policies.judge(Subject::ModelCall(&mut plan.system), &self.scope).await;
@@ -61,9 +56,9 @@ impl Turn {
         let pauses = ExponentialBuilder::new().with_jitter().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
         let mut pauses = pauses.with_max_times(agent.model_settings.model_max_attempts - 1).build();
         loop {
-            plan.tools = Box::pin(self.begin_attempt()).await;
-            let span = self.span.child("chat", &agent.model.identity().model);
-            let error = match self.attempt(&mut plan, &span).await {
+            let tools = Box::pin(self.begin_attempt()).await;
+            let mut span = Span::default();
+            let error = match self.attempt(&mut plan, tools, &mut span).await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
@@ -85,17 +80,17 @@ impl Turn {
     }
 
     /// Gives the tools to offer.
-    async fn begin_attempt(&mut self) -> Vec<Arc<ToolSpec>> {
+    async fn begin_attempt(&mut self) -> Tools {
         let catalog = self.agent.tools.catalog().await;
         self.emit(AgentEvent::BeforeModelCall);
         self.reply = Some(Reply::default());
-        self.accepted().await;
+        self.outbox.dispatch_through(self.id).await;
         catalog.offered_to(&self.scope.context).map(|tool| tool.spec.clone()).collect()
     }
 
-    async fn attempt(&mut self, plan: &mut Plan, span: &Span) -> Result<Answer, ModelError> {
+    async fn attempt(&mut self, plan: &mut Plan, tools: Tools, span: &mut Span) -> Result<Answer, ModelError> {
         let (agent, scope) = (self.agent.clone(), self.scope.clone());
-        let (mut chunks, began) = Box::pin(self.send(plan, span)).await?;
+        let (mut chunks, began) = Box::pin(self.send(plan, tools, span)).await?;
         let mut thinking = ThinkingFilter::new(agent.model.identity().thinking_tags);
         let mut screen = Screen::new(&agent.policies, &scope);
         let is_allowed = loop {
@@ -130,31 +125,33 @@ impl Turn {
         Ok((message, stop_reason))
     }
 
-    /// Also gives the time at which the request left.
-    async fn send(&mut self, plan: &mut Plan, span: &Span) -> Result<(Bounded, Instant), ModelError> {
+    /// A turn's first request is built while its opening is being stored. `span` starts when the request leaves, and
+    /// that time is also given.
+    async fn send(&mut self, plan: &mut Plan, tools: Tools, span: &mut Span) -> Result<(Bounded, Instant), ModelError> {
         let agent = self.agent.clone();
         let (settings, identity) = (&agent.model_settings, agent.model.identity());
-        let tools = std::mem::take(&mut plan.tools);
-        span.set("gen_ai.provider.name", || identity.provider);
-        span.set("gen_ai.request.model", || identity.model.clone());
-        span.set("gen_ai.request.max_tokens", || i64::from(settings.max_output_tokens));
-
         let author = identity.to_string();
         let reasoning_of = plan.sends_reasoning.then_some(author.as_str());
         let rules = Rules { max_messages: settings.history_max_messages, reasoning_of, has_tools: !tools.is_empty() };
         let window = history::prepare(&self.progress.history.messages, plan.max_earlier, rules);
         plan.max_earlier = window.earlier;
+        let (max_tokens, temperature) = (settings.max_output_tokens, settings.temperature);
+        let request =
+            Request { system: &plan.system, messages: &window.messages, tools: &tools, max_tokens, temperature };
+        let prepared = timeout(settings.model_idle_timeout_ms, agent.model.prepare(request)).await;
+        self.accepted().await;
+
+        *span = self.span.child("chat", &identity.model);
+        span.set("gen_ai.provider.name", || identity.provider);
+        span.set("gen_ai.request.model", || identity.model.clone());
+        span.set("gen_ai.request.max_tokens", || i64::from(settings.max_output_tokens));
         span.set_content("gen_ai.system_instructions", || {
             json!([{"type": "text", "content": plan.system}]).to_string()
         });
         span.set_content("gen_ai.input.messages", || history::traced(&window.messages).to_string());
-        let (max_tokens, temperature) = (settings.max_output_tokens, settings.temperature);
-        let request =
-            Request { system: &plan.system, messages: &window.messages, tools: &tools, max_tokens, temperature };
-        let began = Instant::now();
-        let chunks = timeout(settings.model_idle_timeout_ms, agent.model.stream(request))
-            .map(|sent| sent.map_err(|_| ModelError::silent()));
-        Ok((Bounded::new(chunks.await??, settings), began))
+        let (prepared, began) = (prepared.map_err(|_| ModelError::silent())??, Instant::now());
+        let chunks = timeout(settings.model_idle_timeout_ms, prepared).await.map_err(|_| ModelError::silent())??;
+        Ok((Bounded::new(chunks, settings), began))
     }
 
     /// Adds chunks to the reply and emits what follows from them. Says whether that was the turn's first delta.

@@ -49,6 +49,21 @@ pub struct Screened {
     notes: Vec<Intervened>,
 }
 
+/// A turn whose first events are in its outbox.
+pub struct Opened {
+    /// If its input was blocked, the reason to close with at once.
+    pub verdict: Option<StopReason>,
+    refused: Vec<Finished>,
+    scope: Arc<Scope>,
+}
+
+impl Opened {
+    /// Records the calls that the opening refused. Only for an opening that was stored.
+    pub fn record(self, agent: &Agent) {
+        self.refused.iter().for_each(|refused| agent.record(refused, &self.scope, None));
+    }
+}
+
 impl Agent {
     pub async fn screen(&self, mut opening: Opening, scope: &Scope) -> Screened {
         let mut notes = Vec::new();
@@ -85,8 +100,7 @@ impl Agent {
 }
 
 impl Turn {
-    /// Emits the turn's first events. If its input was blocked, it gives the reason to close with at once.
-    pub fn open(&mut self, Screened { opening, notes }: Screened) -> Option<StopReason> {
+    pub fn open(&mut self, Screened { opening, notes }: Screened) -> Opened {
         match &opening {
             Some(Opening::Regenerate) => self.state.step = None,
             Some(Opening::Answers(answers, approval)) => {
@@ -107,9 +121,10 @@ impl Turn {
         self.emit(AgentEvent::BeforeInvocation);
         self.note(notes);
 
+        let mut opened = Opened { verdict: None, refused: Vec::new(), scope: self.scope.clone() };
         let Some(opening) = opening else {
             self.refuse();
-            return Some(StopReason::GuardrailIntervened);
+            return Opened { verdict: Some(StopReason::GuardrailIntervened), ..opened };
         };
         if let Some(message) = self.progress.step.as_ref().map(|step| step.message.clone()) {
             self.emit(AgentEvent::BeforeTools { message });
@@ -117,7 +132,8 @@ impl Turn {
         match opening {
             Opening::Message(text) => {
                 self.span.set_content("gen_ai.input.messages", || super::model_call::traced_text("user", &text));
-                self.refuse_waiting(|_| format!("{NOT_APPROVED}: the user refused it by sending a new message."));
+                opened.refused =
+                    self.refuse_waiting(|_| format!("{NOT_APPROVED}: the user refused it by sending a new message."));
                 self.finish_step();
                 self.add(Arc::new(Message::new(Role::User, vec![Block::Text(text)])));
             }
@@ -127,31 +143,32 @@ impl Turn {
                 tracking_ids.reverse();
                 self.emit(AgentEvent::MessagesRemoved { tracking_ids });
             }
-            Opening::Answers(answers, _) => self.refuse_waiting(|id| {
-                let reason =
-                    answers.iter().find(|answer| answer.interrupt_id == id).and_then(|answer| answer.reason.as_ref());
-                reason.map_or(format!("{NOT_APPROVED}."), |reason| format!("{NOT_APPROVED}: {reason}"))
-            }),
+            Opening::Answers(answers, _) => {
+                opened.refused = self.refuse_waiting(|id| {
+                    let reason = answers
+                        .iter()
+                        .find(|answer| answer.interrupt_id == id)
+                        .and_then(|answer| answer.reason.as_ref());
+                    reason.map_or(format!("{NOT_APPROVED}."), |reason| format!("{NOT_APPROVED}: {reason}"))
+                })
+            }
             Opening::Call { .. } => {}
         }
-        None
+        opened
     }
 
     /// `why` is given the interrupt's id.
-    fn refuse_waiting(&mut self, why: impl Fn(&str) -> String) {
-        let waiting: Vec<_> = self.progress.step.iter().flat_map(Step::interrupts).cloned().collect();
-        for interrupt in waiting {
-            let refused = Finished::refused(interrupt.tool_use, why(&interrupt.id));
-            self.unrecorded.push(refused.clone());
-            self.announce_refusal(refused);
-        }
+    fn refuse_waiting(&mut self, why: impl Fn(&str) -> String) -> Vec<Finished> {
+        let waiting = self.progress.step.iter().flat_map(Step::interrupts);
+        let refused: Vec<_> = waiting.map(|open| Finished::refused(open.tool_use.clone(), why(&open.id))).collect();
+        refused.iter().for_each(|refused| self.announce_refusal(refused.clone()));
+        refused
     }
 
     /// Waits until the opening is stored. Until then the turn may lose its session, so nothing may leave it. Waiting
     /// as late as possible puts `beforeModelCallEvent` in the same write, which spares the first token a commit.
-    pub(super) async fn accepted(&mut self) {
+    pub(super) async fn accepted(&self) {
         self.outbox.flush_through(self.id).await;
-        std::mem::take(&mut self.unrecorded).iter().for_each(|refused| self.record(refused));
     }
 }
 

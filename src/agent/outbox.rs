@@ -1,7 +1,7 @@
 //! Where a turn leaves its events for whoever runs it.
 //!
 //! The runner polls the turn, and whenever that has to wait, stores what is here before polling it again. So a
-//! slow store holds the turn back, and nothing piles up.
+//! slow store holds the turn back, and nothing piles up. Only while its opening is stored does a turn go on.
 
 use std::{future::poll_fn, sync::Arc, task::Poll};
 
@@ -18,9 +18,9 @@ pub struct Outbox(Arc<Mutex<Pending>>);
 struct Pending {
     framer: Framer,
     state: Option<String>,
-    /// A call outside any session has nobody to store its events.
-    has_runner: bool,
-    is_awaited: bool,
+    stored: EventId,
+    /// The turn waits for the events up to this one.
+    awaited: EventId,
     is_durable: bool,
 }
 
@@ -34,8 +34,9 @@ pub struct Parcel {
 
 impl Outbox {
     pub(super) fn after(last: EventId, has_runner: bool) -> Self {
-        let pending =
-            Pending { framer: Framer::after(last), state: None, has_runner, is_awaited: false, is_durable: false };
+        // A call outside any session has nobody to store its events, and never waits for that.
+        let stored = if has_runner { last } else { EventId::MAX };
+        let pending = Pending { framer: Framer::after(last), state: None, stored, awaited: last, is_durable: false };
         Self(Arc::new(Mutex::new(pending)))
     }
 
@@ -54,20 +55,28 @@ impl Outbox {
 
     /// Returns once all that was pushed is stored, and if `is_durable`, on disk.
     pub(super) async fn flush(&self, is_durable: bool) {
-        {
-            let mut pending = self.0.lock();
-            pending.is_awaited = pending.has_runner && pending.framer.pending_bytes() > 0;
-            pending.is_durable = is_durable;
-        }
-        // No waker is needed: the runner takes the parcel, and polls again only when it is stored.
-        poll_fn(|_| if self.is_awaited() { Poll::Pending } else { Poll::Ready(()) }).await;
+        self.0.lock().is_durable = is_durable;
+        let last = self.0.lock().framer.last();
+        self.flush_through(last).await;
     }
 
     /// Returns once the event `id` is stored.
     pub(super) async fn flush_through(&self, id: EventId) {
-        if self.0.lock().framer.holds(id) {
-            self.flush(false).await;
-        }
+        self.wait_for(id, |_| false).await;
+    }
+
+    /// Returns once the event `id` is on its way to the store.
+    pub(super) async fn dispatch_through(&self, id: EventId) {
+        self.wait_for(id, |framer| !framer.holds(id)).await;
+    }
+
+    /// No waker is needed: the runner polls again when it has stored a parcel.
+    fn wait_for(&self, id: EventId, is_enough: impl Fn(&Framer) -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |_| {
+            let mut pending = self.0.lock();
+            pending.awaited = id;
+            if pending.stored >= id || is_enough(&pending.framer) { Poll::Ready(()) } else { Poll::Pending }
+        })
     }
 
     pub fn pending_bytes(&self) -> usize {
@@ -76,14 +85,19 @@ impl Outbox {
 
     /// The turn will add nothing until this is stored.
     pub fn is_awaited(&self) -> bool {
-        self.0.lock().is_awaited
+        let pending = self.0.lock();
+        pending.awaited > pending.stored
     }
 
     pub fn take(&self) -> Option<Parcel> {
         let mut pending = self.0.lock();
         let batch = pending.framer.take()?;
-        pending.is_awaited = false;
         let is_durable = std::mem::take(&mut pending.is_durable) || batch.ends_turn;
         Some(Parcel { batch, state: pending.state.take(), is_durable })
+    }
+
+    /// The events up to `last` are stored.
+    pub fn confirm(&self, last: EventId) {
+        self.0.lock().stored = last;
     }
 }

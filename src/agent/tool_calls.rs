@@ -12,11 +12,9 @@ use super::{
 use crate::{
     intervention::{Ruling, Subject, ToolCall},
     protocol::{
-        AgentEvent, Approver, Block, CallOutcome, Interrupt, Intervened, Message, ResultBlock, Role, ToolUse, new_uuid,
-        now, timestamp,
+        AgentEvent, Approver, Block, Interrupt, Intervened, Message, ResultBlock, Role, ToolUse, new_uuid, now,
     },
-    telemetry::metrics::METRICS,
-    tool::{Catalog, LoggedCall, Mounted},
+    tool::{Catalog, Mounted},
 };
 
 /// A call that has been looked at, with its input as the policies left it.
@@ -199,36 +197,10 @@ impl Turn {
         component.into_iter().for_each(|component| self.emit(AgentEvent::Component(component)));
     }
 
-    /// For the metrics and the call log.
-    pub(super) fn record(&self, Finished { call, result, outcome, took, .. }: &Finished) {
-        let status = match outcome {
-            CallOutcome::Ran if result.is_error() => "error",
-            CallOutcome::Ran => "success",
-            CallOutcome::Refused => "refused",
-            CallOutcome::Unknown => "unknown",
-        };
-        let name = if self.agent.tools.has(&call.name) { &call.name } else { "(unknown)" };
-        METRICS.tool_calls.get_or_create(&[("tool", name.into()), ("status", status.into())]).inc();
-        if *outcome != CallOutcome::Refused {
-            METRICS.tool_time.get_or_create(&[("tool", name.into())]).observe(took.as_secs_f64());
-        }
-        let Some(log) = &self.agent.call_log else { return };
-        let slot = self
-            .progress
-            .step
-            .iter()
-            .flat_map(|step| &step.calls)
-            .find(|slot| slot.call.tool_use_id == call.tool_use_id);
-        log.record(&LoggedCall {
-            timestamp: timestamp(now()),
-            session_id: self.scope.session_id.as_deref(),
-            user_id: self.scope.context.user_id.as_deref(),
-            tool: &call.name,
-            input: &self.agent.secrets.redact_json(call.input.clone()),
-            status,
-            duration_ms: took.as_millis() as u64,
-            approved_by: slot.and_then(|slot| slot.approval.as_ref()).map(|approval| approval.by.as_str()),
-        });
+    fn record(&self, finished: &Finished) {
+        let mut slots = self.progress.step.iter().flat_map(|step| &step.calls);
+        let slot = slots.find(|slot| slot.call.tool_use_id == finished.call.tool_use_id);
+        self.agent.record(finished, &self.scope, slot.and_then(|slot| slot.approval.as_ref()));
     }
 
     /// Gives a result to every call that lacks one, and finishes the step.

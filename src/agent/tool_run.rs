@@ -11,14 +11,15 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Agent, Turn};
+use super::{Agent, Approval, Turn};
 use crate::{
     intervention::{Ruling, Subject, ToolCall},
     protocol::{
-        AgentEvent, CallOutcome, Intervened, ResultStatus, Stage, ToolEvent, ToolProgress, ToolResult, ToolUse,
-        as_text, clip,
+        AgentEvent, CallOutcome, Intervened, ResultStatus, Scope, Stage, ToolEvent, ToolProgress, ToolResult, ToolUse,
+        as_text, clip, now, timestamp,
     },
-    tool::{Call, Failure, Mounted},
+    telemetry::metrics::METRICS,
+    tool::{Call, Failure, LoggedCall, Mounted},
 };
 
 /// Progress beyond these is dropped.
@@ -70,6 +71,35 @@ fn after_cut(tool: Option<&Mounted>, cause: &str) -> (String, CallOutcome) {
         format!("{cause}, so its outcome is unknown: it may or may not have taken effect. Do not repeat it."),
         CallOutcome::Unknown,
     )
+}
+
+impl Agent {
+    /// For the metrics and the call log.
+    pub(super) fn record(&self, finished: &Finished, scope: &Scope, approval: Option<&Approval>) {
+        let Finished { call, result, outcome, took, .. } = finished;
+        let status = match outcome {
+            CallOutcome::Ran if result.is_error() => "error",
+            CallOutcome::Ran => "success",
+            CallOutcome::Refused => "refused",
+            CallOutcome::Unknown => "unknown",
+        };
+        let name = if self.tools.has(&call.name) { &call.name } else { "(unknown)" };
+        METRICS.tool_calls.get_or_create(&[("tool", name.into()), ("status", status.into())]).inc();
+        if *outcome != CallOutcome::Refused {
+            METRICS.tool_time.get_or_create(&[("tool", name.into())]).observe(took.as_secs_f64());
+        }
+        let Some(log) = &self.call_log else { return };
+        log.record(&LoggedCall {
+            timestamp: timestamp(now()),
+            session_id: scope.session_id.as_deref(),
+            user_id: scope.context.user_id.as_deref(),
+            tool: &call.name,
+            input: &self.secrets.redact_json(call.input.clone()),
+            status,
+            duration_ms: took.as_millis() as u64,
+            approved_by: approval.map(|approval| approval.by.as_str()),
+        });
+    }
 }
 
 impl Turn {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Chunk, Chunks, Identity, Model, ModelError, Request,
+    Chunk, Identity, Model, ModelError, Prepared, Request,
     error::error_text,
     history::{Exchange, Part},
     http::Service,
@@ -36,7 +36,7 @@ impl Anthropic {
 
 #[async_trait]
 impl Model for Anthropic {
-    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
+    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError> {
         let mut post = self.service.post()?.header("anthropic-version", "2023-06-01");
         if let Some(key) = &self.service.endpoint.key {
             post = post.header("x-api-key", key);
@@ -53,7 +53,7 @@ impl Model for Anthropic {
                 .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.schema })
                 .collect(),
         });
-        self.service.stream::<Events>(post).await
+        Ok(Box::pin(self.service.stream::<Events>(post)))
     }
 
     async fn missing_setting(&self) -> Option<String> {

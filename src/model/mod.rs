@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 pub use error::{Fault, ModelError};
-use futures_util::stream::BoxStream;
+use futures_util::{future::BoxFuture, stream::BoxStream};
 pub use schema::{legal_name, simplify};
 use serde_json::{Value, value::RawValue};
 
@@ -27,8 +27,8 @@ use crate::{
 
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Sends one request. The stream ends only after a whole reply: anything less ends in an error.
-    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError>;
+    /// Builds one request, and sends the model nothing.
+    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError>;
 
     /// What to set, if the model is known to be unusable without calling it.
     async fn missing_setting(&self) -> Option<String>;
@@ -36,6 +36,10 @@ pub trait Model: Send + Sync {
     fn identity(&self) -> &Identity;
 }
 
+/// A request that leaves when this is awaited.
+pub type Prepared<'a> = BoxFuture<'a, Result<Chunks, ModelError>>;
+
+/// It ends only after a whole reply: anything less ends in an error.
 pub type Chunks = BoxStream<'static, Result<Chunk, ModelError>>;
 
 pub struct Identity {

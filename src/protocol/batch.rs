@@ -71,6 +71,10 @@ impl Framer {
         self.last
     }
 
+    pub fn last(&self) -> EventId {
+        self.last
+    }
+
     pub fn pending_bytes(&self) -> usize {
         self.frames.len()
     }

@@ -64,7 +64,7 @@ impl Sessions {
         // A task of its own: hanging up cancels nothing.
         let call = self.runners.spawn(async move {
             let (outbox, _slot) = (turn.outbox(), slot);
-            let outcome = match turn.open(screened) {
+            let outcome = match turn.open(screened).verdict {
                 Some(stop_reason) => Ok(stop_reason),
                 None => turn.run().await,
             };

@@ -1,10 +1,18 @@
 //! The task that runs a turn: it polls the agent, stores what that emits, and only then shows it to readers.
 
-use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    future::{pending, poll_fn},
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::maybe_done};
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot},
+    task::yield_now,
     time::{Instant, sleep},
 };
 use tracing::Instrument;
@@ -15,7 +23,7 @@ use super::{
     state_of,
 };
 use crate::{
-    agent::{Closed, Halt, Outbox, Parcel, Screened, Turn},
+    agent::{Closed, Halt, Opened, Outbox, Parcel, Screened, Turn},
     protocol::{EventId, StopReason, to_json},
     store::{Begin, Claim, End, Entry, Lease, Status, StoreError, Write},
     telemetry::{
@@ -53,6 +61,7 @@ struct Runner {
 /// A new turn's bid for its session, and the request that waits to hear how it went.
 struct Bid {
     begin: Begin,
+    opened: Opened,
     answer: oneshot::Sender<Result<bool, StoreError>>,
 }
 
@@ -71,8 +80,9 @@ impl Sessions {
         let mut runner = Runner::new(self, &begin.session_id, Control::new(Lease::new(live.key), turn_id), live, slot);
         let span = tracing::info_span!("turn", session = begin.session_id, turn = turn_id, request_id);
         let (mut turn, (answer, answered)) = (Box::new(turn), oneshot::channel());
-        runner.bid = Some(Box::new(Bid { begin, answer }));
-        let verdict = turn.open(screened).map(Ok);
+        let opened = turn.open(screened);
+        let verdict = opened.verdict.map(Ok);
+        runner.bid = Some(Box::new(Bid { begin, opened, answer }));
         self.runners.spawn(async move { runner.run(turn, verdict).await }.instrument(span));
         answered.await.unwrap_or(Ok(false))
     }
@@ -138,7 +148,7 @@ impl Runner {
 
     async fn drive(&mut self, turn: &mut Turn) -> Result<Result<StopReason, Halt>, Broken> {
         let (outbox, control) = (turn.outbox(), self.control.clone());
-        let mut agent = pin!(AssertUnwindSafe(turn.run()).catch_unwind());
+        let mut agent = pin!(maybe_done(AssertUnwindSafe(turn.run()).catch_unwind()));
         let (mut gathered, mut stored_at) = (0, None::<Instant>);
         loop {
             let step = poll_fn(|context| {
@@ -147,7 +157,7 @@ impl Runner {
                     Some(signal) => Poll::Ready(Some(Err(signal))),
                     None => match agent.as_mut().poll(context) {
                         Poll::Pending if outbox.pending_bytes() > 0 => Poll::Ready(None),
-                        polled => polled.map(|outcome| Some(Ok(outcome))),
+                        polled => polled.map(|()| agent.as_mut().take_output().map(Ok)),
                     },
                 }
             });
@@ -170,7 +180,11 @@ impl Runner {
                     && stored_at.is_some_and(|at| gathered > 0 || at.elapsed() < BURST_GAP) =>
                 {
                     gathered = outbox.pending_bytes();
-                    tokio::task::yield_now().await;
+                    yield_now().await;
+                }
+                None if self.bid.is_some() => {
+                    Box::pin(alongside(self.store(&outbox, None), agent.as_mut())).await?;
+                    stored_at = Some(Instant::now());
                 }
                 None => {
                     // The memory store never waits, so no wake-up that was meant for the agent can have been used up.
@@ -204,13 +218,20 @@ impl Runner {
         self.store(&outbox, Some(turn.close(outcome))).await
     }
 
-    /// Writes what the turn has emitted, waiting for a store that is away.
+    /// Writes what the turn has emitted.
     async fn store(&mut self, outbox: &Outbox, closed: Option<Closed>) -> Result<(), Broken> {
         let Some(parcel) = outbox.take() else { return Ok(()) };
-        if let Some(bid) = self.bid.take() {
-            return Box::pin(self.begin(*bid, parcel, closed)).await;
+        let last = parcel.batch.last;
+        match self.bid.take() {
+            Some(bid) => Box::pin(self.begin(*bid, parcel, closed)).await?,
+            None => self.append(self.to_write(parcel, None, closed)).await?,
         }
-        let write = self.to_write(parcel, None, closed);
+        outbox.confirm(last);
+        Ok(())
+    }
+
+    /// Waits for a store that is away.
+    async fn append(&mut self, write: Arc<Write>) -> Result<(), Broken> {
         let mut deadline = None;
         loop {
             match self.sessions.store.write(&write).await {
@@ -235,6 +256,7 @@ impl Runner {
         let has_begun = matches!(begun, Ok(true));
         if has_begun {
             self.enter();
+            bid.opened.record(&self.sessions.agent);
             self.publish(write);
         }
         bid.answer.send(begun).ok();
@@ -320,6 +342,17 @@ impl Runner {
     async fn pause(&self) -> bool {
         Box::pin(sleep(STORE_RETRY_PAUSE)).await;
         self.control.received() <= Some(Signal::Cancel)
+    }
+}
+
+/// Lets `other` go on for as long as `write` takes.
+async fn alongside<T>(write: impl Future<Output = T>, other: impl Future<Output = ()>) -> T {
+    // On one thread, the store's own task has to pass the write on before `other` takes the processor.
+    let other = yield_now().then(|()| other).then(|()| pending());
+    tokio::select! {
+        biased;
+        written = write => written,
+        never = other => never,
     }
 }
 

@@ -26,10 +26,10 @@ use frames::Frames;
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use transport::ReplySlot;
+use transport::{ReplyBody, Tap};
 
 use super::{
-    Chunk, Chunks, Fault, Identity, Model, ModelError, Request, ToolSpec,
+    Chunk, Chunks, Fault, Identity, Model, ModelError, Prepared, Request, ToolSpec,
     error::retry_after,
     history::{Exchange, Part},
     thinking::Tags,
@@ -117,7 +117,7 @@ impl Bedrock {
 
 #[async_trait]
 impl Model for Bedrock {
-    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
+    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError> {
         let invalid = |error: BuildError| ModelError::new(Fault::Refused, outbound::causes(&error));
         let messages = request.messages.iter().map(|exchange| self.message(exchange));
         let tools = (!request.tools.is_empty()).then(|| {
@@ -134,27 +134,17 @@ impl Model for Bedrock {
             .set_messages(Some(messages.collect::<Result<_, _>>().map_err(invalid)?))
             .set_tool_config(tools.transpose().map_err(invalid)?)
             .inference_config(inference.build());
-        let slot = ReplySlot::default();
-        reply.customize().interceptor(slot.clone()).send().await.map_err(refusal)?;
-        let mut body = slot.take();
-        let mut frames = Frames::default();
-        Ok(Box::pin(async_stream::try_stream! {
-            // Usage follows the stop, so read on to the end.
-            while let Some(piece) = body.frame().await {
-                let piece = piece.map_err(|error| ModelError::in_stream(&outbound::causes(&*error)))?;
-                let mut chunks = Vec::new();
-                let outcome = frames.feed(&piece.into_data().unwrap_or_default(), &mut chunks);
-                if chunks.is_empty() {
-                    chunks.push(Chunk::Alive);
-                }
-                for chunk in chunks {
-                    yield chunk;
-                }
-                outcome?;
-            }
-            if !frames.has_stopped {
-                Err(ModelError::ended_early())?;
-            }
+        let tap = Tap::default();
+        let mut sending = Box::pin(reply.customize().interceptor(tap.clone()).send());
+        tokio::select! {
+            biased;
+            unsent = &mut sending => return Err(unsent.map_or_else(refusal, |_| ModelError::ended_early())),
+            () = tap.holds_request() => {}
+        }
+        Ok(Box::pin(async move {
+            tap.release_request();
+            sending.await.map_err(refusal)?;
+            Ok(decode(tap.take_reply()))
         }))
     }
 
@@ -173,6 +163,28 @@ impl Model for Bedrock {
     fn identity(&self) -> &Identity {
         &self.identity
     }
+}
+
+fn decode(mut body: ReplyBody) -> Chunks {
+    let mut frames = Frames::default();
+    Box::pin(async_stream::try_stream! {
+        // Usage follows the stop, so read on to the end.
+        while let Some(piece) = body.frame().await {
+            let piece = piece.map_err(|error| ModelError::in_stream(&outbound::causes(&*error)))?;
+            let mut chunks = Vec::new();
+            let outcome = frames.feed(&piece.into_data().unwrap_or_default(), &mut chunks);
+            if chunks.is_empty() {
+                chunks.push(Chunk::Alive);
+            }
+            for chunk in chunks {
+                yield chunk;
+            }
+            outcome?;
+        }
+        if !frames.has_stopped {
+            Err(ModelError::ended_early())?;
+        }
+    })
 }
 
 fn tool(spec: &ToolSpec) -> Tool {

@@ -20,6 +20,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Limited, combinators::BoxBody};
 use hyper::{Response, body::Body};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::{
     model::{plain::PlainClient, sse::EVENT_MAX_BYTES},
@@ -30,11 +31,11 @@ use crate::{
 struct Transport {
     plain: Option<PlainClient>,
     /// It reads the system's root certificates.
-    usual: LazyLock<Connector>,
+    usual: Arc<LazyLock<Connector>>,
 }
 
 pub fn client() -> SharedHttpClient {
-    let transport = Transport { plain: PlainClient::unless_proxied(), usual: LazyLock::new(usual) };
+    let transport = Transport { plain: PlainClient::unless_proxied(), usual: Arc::new(LazyLock::new(usual)) };
     let transport = SharedHttpConnector::new(transport);
     http_client_fn(move |_, _| transport.clone())
 }
@@ -50,29 +51,33 @@ fn usual() -> Connector {
 
 impl HttpConnector for Transport {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let slot = request.extension::<ReplySlot>().cloned();
-        let Some(plain) = self.plain.clone().filter(|_| request.uri().starts_with("http://")) else {
-            let calling = self.usual.call(request);
-            return HttpConnectorFuture::new(async { deliver(calling.await?.try_into_http1x().map_err(other)?, slot) });
-        };
+        let (tap, usual) = (request.extension::<Tap>().cloned(), self.usual.clone());
+        let plain = self.plain.clone().filter(|_| request.uri().starts_with("http://"));
         HttpConnectorFuture::new(async move {
+            if let Some(Tap(shared)) = &tap {
+                shared.held.notify_one();
+                shared.released.notified().await;
+            }
+            let Some(plain) = plain else {
+                return deliver(usual.call(request).await?.try_into_http1x().map_err(other)?, tap);
+            };
             let (head, body) = request.try_into_http1x().map_err(other)?.into_parts();
             // The SDK takes a body that is never polled for an upload that has stalled.
             let body = body.collect().await.map_err(other)?.to_bytes();
-            deliver(plain.post(head, &body).await.map_err(|error| ConnectorError::io(error.into()))?, slot)
+            deliver(plain.post(head, &body).await.map_err(|error| ConnectorError::io(error.into()))?, tap)
         })
     }
 }
 
 /// The SDK would buffer a body of any length.
-fn deliver<B>(response: Response<B>, slot: Option<ReplySlot>) -> Result<HttpResponse, ConnectorError>
+fn deliver<B>(response: Response<B>, tap: Option<Tap>) -> Result<HttpResponse, ConnectorError>
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
-    let slot = slot.filter(|_| response.status().is_success());
-    let response = response.map(|body| match slot {
-        Some(ReplySlot(slot)) => {
-            *slot.lock() = body.map_err(Into::into).boxed();
+    let tap = tap.filter(|_| response.status().is_success());
+    let response = response.map(|body| match tap {
+        Some(Tap(shared)) => {
+            *shared.reply.lock() = body.map_err(Into::into).boxed();
             SdkBody::empty()
         }
         None => SdkBody::from_body_1_x(Limited::new(body, EVENT_MAX_BYTES)),
@@ -84,19 +89,36 @@ fn other(error: impl Into<BoxError>) -> ConnectorError {
     ConnectorError::other(error.into(), None)
 }
 
-/// Receives the body of a success in the SDK's place, for a caller that reads it itself.
-#[derive(Clone, Debug, Default)]
-pub struct ReplySlot(Arc<Mutex<BoxBody<Bytes, BoxError>>>);
+pub type ReplyBody = BoxBody<Bytes, BoxError>;
 
-impl ReplySlot {
-    pub fn take(self) -> BoxBody<Bytes, BoxError> {
-        std::mem::take(&mut *self.0.lock())
+/// Holds a signed request back until it is released, and receives the body of a success in the SDK's place.
+#[derive(Clone, Debug, Default)]
+pub struct Tap(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    held: Notify,
+    released: Notify,
+    reply: Mutex<ReplyBody>,
+}
+
+impl Tap {
+    pub async fn holds_request(&self) {
+        self.0.held.notified().await;
+    }
+
+    pub fn release_request(&self) {
+        self.0.released.notify_one();
+    }
+
+    pub fn take_reply(self) -> ReplyBody {
+        std::mem::take(&mut *self.0.reply.lock())
     }
 }
 
-impl Intercept for ReplySlot {
+impl Intercept for Tap {
     fn name(&self) -> &'static str {
-        "ReplySlot"
+        "Tap"
     }
 
     fn modify_before_transmit(

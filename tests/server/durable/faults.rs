@@ -145,14 +145,28 @@ on_databases!(
             [message.status, app.direct("look", json!({}), json!({"sessionId": "s"})).await.status]
         };
 
-        app.builder.database().execute("ALTER TABLE batches RENAME COLUMN frames TO away").await;
-        assert_eq!(try_both().await, [503, 503]);
-        app.builder.database().execute("ALTER TABLE batches RENAME COLUMN away TO frames").await;
+        assert_eq!(app.builder.database().unwritable_during(try_both()).await, [503, 503]);
         assert_eq!(try_both().await, [200, 200]);
 
         assert_eq!((app.model.requests().len(), api.requests().len()), (1, 1));
     }
 );
+
+#[tokio::test]
+async fn no_provider_is_sent_the_request_that_was_built_while_an_opening_waited_for_the_database() {
+    let on = async |provider| {
+        let app = App::over(Store::Sqlite).provider(provider).start().await;
+        app.ask("s", "before").await;
+
+        let lock = app.builder.database().lock().await;
+        app.chat(json!({"message": "unstored"})).await.refused(503);
+        drop(lock);
+
+        assert_eq!(app.model.requests().len(), 1, "{provider:?}");
+        assert_eq!(app.ask("s", "after").await["reply"], "echo: after");
+    };
+    join_all(Provider::ALL.map(on)).await;
+}
 
 const DISK: usize = 1 << 20;
 

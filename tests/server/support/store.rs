@@ -93,6 +93,21 @@ impl Database {
         }
     }
 
+    /// Makes every write of events fail while `work` runs.
+    pub async fn unwritable_during<T>(&self, work: impl Future<Output = T>) -> T {
+        self.execute("ALTER TABLE batches RENAME COLUMN frames TO away").await;
+        let outcome = work.await;
+        self.execute("ALTER TABLE batches RENAME COLUMN away TO frames").await;
+        outcome
+    }
+
+    /// Holds SQLite's write lock until the connection is dropped.
+    pub async fn lock(&self) -> SqliteConnection {
+        let mut connection = SqliteConnection::connect(&self.url).await.unwrap();
+        sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
+        connection
+    }
+
     pub async fn count(&self, table: &str) -> i64 {
         let sql = AssertSqlSafe(format!("SELECT count(*) FROM {table}"));
         let count = if self.name.is_some() {

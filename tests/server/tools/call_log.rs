@@ -73,10 +73,11 @@ async fn a_refusal_that_could_not_be_stored_is_not_recorded() {
     app.model.script([Reply::calculates(&["1"])]);
     let paused = app.ask("s", "go").await;
 
-    app.builder.database().execute("ALTER TABLE batches RENAME COLUMN frames TO away").await;
-    app.chat(answers(&paused, false)).await.refused(503);
-    app.chat(json!({"sessionId": "s", "message": "never mind"})).await.refused(503);
-    app.builder.database().execute("ALTER TABLE batches RENAME COLUMN away TO frames").await;
+    let refusals = async {
+        app.chat(answers(&paused, false)).await.refused(503);
+        app.chat(json!({"sessionId": "s", "message": "never mind"})).await.refused(503);
+    };
+    app.builder.database().unwritable_during(refusals).await;
     app.ask("s", "never mind").await;
 
     assert_eq!(each(&json!(records(&app, 1).await), "status"), ["refused"]);
