@@ -235,10 +235,13 @@ impl Sessions {
         let slot = self.slots.clone().try_acquire_owned().map_err(|_| Refusal::Overloaded)?;
         self.meter(&state.context, attempts)?;
         let scope = Scope { session_id: Some(id.into()), context: state.context.clone() };
-        let screened = match attempts.screened.take() {
-            Some(screened) => screened,
-            None => self.agent.screen(request.opening.clone(), &scope).await,
+        let screening = async {
+            match attempts.screened.take() {
+                Some(screened) => screened,
+                None => self.agent.screen(request.opening.clone(), &scope).await,
+            }
         };
+        let (screened, _hold) = self.ahead_of_drain(screening).await?;
         attempts.screened = Some(screened.clone());
         let turn = record.map_or(0, |record| record.last_event) + 1;
         let history = match (record, &request.opening) {

@@ -58,7 +58,8 @@ impl Sessions {
         }
         let slot = self.slots.clone().try_acquire_owned().map_err(|_| Refusal::Overloaded)?;
         self.turn_limit.admit(context.user_id.as_ref()).map_err(Refusal::RateLimited)?;
-        let screened = self.agent.screen(request.opening, &Scope { session_id: None, context: context.clone() }).await;
+        let scope = Scope { session_id: None, context: context.clone() };
+        let (screened, _hold) = self.ahead_of_drain(self.agent.screen(request.opening, &scope)).await?;
         let state = State { context, ..State::default() };
         let mut turn = Turn::new(self.agent.clone(), None, 1, state, History::default(), &request.trail.parent);
         // A task of its own: hanging up cancels nothing.

@@ -6,9 +6,10 @@ use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
 };
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
-    Sessions,
+    Refusal, Sessions,
     live::{Live, Signal},
 };
 use crate::store::{Notice, StoreError};
@@ -40,6 +41,15 @@ impl Sessions {
             timeout(LAST_WRITES_WAIT, self.runners.wait()).await.ok();
         }
         self.lives.close();
+    }
+
+    /// For the wait before a turn starts. A drain either cuts it short, or waits for the token.
+    pub(super) async fn ahead_of_drain<T>(
+        &self,
+        wait: impl Future<Output = T>,
+    ) -> Result<(T, TaskTrackerToken), Refusal> {
+        let token = self.runners.token();
+        Ok((self.draining.run_until_cancelled(wait).await.ok_or(Refusal::Draining)?, token))
     }
 
     async fn keep_leases(self: &Arc<Self>) {

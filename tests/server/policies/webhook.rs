@@ -161,3 +161,18 @@ async fn direct_calls_are_judged_like_the_models() {
         assert_lacks(&response.text, "42");
     }
 }
+
+#[tokio::test]
+async fn a_message_that_is_still_being_judged_at_shutdown_gets_503_and_starts_no_turn() {
+    let policy = answering("input", Answer::never());
+    let mut app = judged_by(&policy).env("POLICY_TIMEOUT_MS", 60_000).start().await;
+
+    let (answer, ()) = tokio::join!(app.chat(json!({"message": "hi"})).into_future(), async {
+        policy.called(1).await;
+        app.signal("TERM");
+    });
+
+    answer.refused(503);
+    assert!(app.exited().await.success());
+    assert_eq!(app.model.requests().len(), 0);
+}
