@@ -17,5 +17,6 @@ USER 10001
 WORKDIR /data
 ENV HOST=0.0.0.0 PORT=3000
 EXPOSE 3000
-HEALTHCHECK --interval=5s --timeout=3s CMD curl --fail --silent "http://127.0.0.1:${PORT}${BASE_PATH}/ready"
+HEALTHCHECK --interval=5s --timeout=3s \
+    CMD curl --fail --silent --noproxy '*' "http://127.0.0.1:${PORT}$(echo "/${BASE_PATH}/ready" | tr -s /)"
 ENTRYPOINT ["rejoin"]

@@ -8,7 +8,6 @@ x-node: &node
   environment:
     HOST: 0.0.0.0
     PORT: "3000"
-    BASE_PATH: ""
     DATABASE_URL: postgres://rejoin:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}@postgres:5432/rejoin
     API_KEYS: ${API_KEYS:?set API_KEYS in .env}
   depends_on:

@@ -54,3 +54,15 @@ test("a missing secret is refused by name", async (t) => {
   await assert.rejects(servicesWith(t, "POSTGRES_PASSWORD=secret\n"), /set API_KEYS in \.env/);
   await assert.rejects(servicesWith(t, "API_KEYS=key\n"), /set POSTGRES_PASSWORD in \.env/);
 });
+
+test("the image's health check follows the BASE_PATH in .env, however it is written", async (t) => {
+  const [, check] = (await readFile(inRepository("Dockerfile"), "utf8")).match(/CMD (curl .*)/);
+  for (const written of ["/", "agent", "/agent/"]) {
+    const { BASE_PATH } = (await servicesWith(t, `${SECRETS}BASE_PATH=${written}\n`))["rejoin-1"].environment;
+    assert.equal(BASE_PATH, written);
+    const { server } = await setup(t, { env: { BASE_PATH } });
+    const env = { PATH: process.env.PATH, PORT: new URL(server.url).port, BASE_PATH, http_proxy: "http://127.0.0.1:1" };
+    const { stdout } = await promisify(execFile)("sh", ["-c", check], { env });
+    assert.equal(JSON.parse(stdout).status, "ok");
+  }
+});
