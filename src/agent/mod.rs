@@ -116,6 +116,9 @@ impl Turn {
 
     /// The agent loop. It starts from whatever is unfinished, and may be dropped at any `await`.
     pub async fn run(&mut self) -> Result<StopReason, Halt> {
+        if let Some(step) = &self.progress.step {
+            Box::pin(self.agent.tools.wait_for(&step.unfinished_tools())).await;
+        }
         loop {
             if let Some(step) = &self.progress.step {
                 let is_direct = step.message.is_direct_call();

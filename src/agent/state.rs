@@ -76,6 +76,11 @@ impl Step {
         Self { message, calls, components: Vec::new() }
     }
 
+    pub fn unfinished_tools(&self) -> Vec<&str> {
+        let unfinished = self.calls.iter().filter(|slot| !matches!(slot.status, CallStatus::Finished(..)));
+        unfinished.map(|slot| slot.call.name.as_str()).collect()
+    }
+
     pub fn interrupts(&self) -> impl Iterator<Item = &Interrupt> {
         self.calls.iter().filter_map(|slot| match &slot.status {
             CallStatus::Waiting(interrupt) => Some(interrupt),

@@ -93,6 +93,7 @@ impl ApiError {
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let (status, code) = match refusal {
+            Refusal::CutOff { why, session_id, turn } => return Self::cut_off(*why).in_turn(session_id, turn),
             Refusal::NoSession => (StatusCode::NOT_FOUND, "session_not_found"),
             Refusal::NoTurn => (StatusCode::NOT_FOUND, "turn_not_found"),
             Refusal::NoTool(_) => (StatusCode::NOT_FOUND, "tool_not_found"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Caller, Ended, Refusal, Sessions, TurnRequest};
+use super::{Caller, Ended, Refusal, Sessions, Started, TurnRequest};
 use crate::{
     agent::{Approval, History, Opening, State, Turn},
     protocol::{Action, AgentEvent, Batch, Context, Event, Scope, ToolResult},
@@ -17,12 +17,12 @@ impl Sessions {
         let mut batches = Vec::new();
         // A key is kept with its turn, so a call that has one gets a session.
         if request.session_id.is_some() || request.idempotency.is_some() {
-            let mut cursor = self.start(caller, request).await?.cursor;
+            let Started { mut cursor, session_id, turn, .. } = self.start(caller, request).await?;
             loop {
                 match cursor.next().await {
                     Ok(more) => batches.extend(more),
                     Err(Ended::TurnOver) => break,
-                    Err(Ended::Cut(refusal)) => return Err(refusal),
+                    Err(Ended::Cut(why)) => return Err(Refusal::CutOff { why: why.into(), session_id, turn }),
                 }
             }
         } else {

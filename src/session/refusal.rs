@@ -43,6 +43,9 @@ pub enum Refusal {
     /// The cause goes to the log.
     #[error("The database (DATABASE_URL) is unavailable or its disk is full. Try again shortly.")]
     StoreFailed,
+    /// The turn has begun, so the request must not simply be sent again.
+    #[error("{why}")]
+    CutOff { why: Box<Refusal>, session_id: String, turn: EventId },
 }
 
 impl From<StoreError> for Refusal {

@@ -2,9 +2,9 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use parking_lot::RwLock;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
@@ -18,6 +18,8 @@ const DEFAULT_MCP_SERVER: &str = "https://knowledge-mcp.global.api.aws";
 const DEFAULT_FILE: &str = "tools.json";
 /// Counted from the start: how long turns wait for the first attempt on each MCP server.
 const FIRST_ATTEMPTS_WAIT: Duration = Duration::from_secs(3);
+/// Counted from the start: how long the calls that an earlier process left wait for their tools.
+const LEFT_CALLS_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Registry {
     local: Vec<Arc<Definition>>,
@@ -71,9 +73,16 @@ impl Registry {
     pub async fn catalog(&self) -> Arc<Catalog> {
         if !self.servers.iter().all(|server| server.was_tried()) {
             let tried = join_all(self.servers.iter().map(|server| server.tried()));
-            Box::pin(tokio::time::timeout_at(self.started + FIRST_ATTEMPTS_WAIT, tried)).await.ok();
+            Box::pin(timeout_at(self.started + FIRST_ATTEMPTS_WAIT, tried)).await.ok();
         }
         self.catalog.read().clone()
+    }
+
+    /// Waits for tools that an earlier process had, for as long as a server that is starting may still bring them.
+    pub async fn wait_for(&self, names: &[&str]) {
+        let mut coming: FuturesUnordered<_> = self.servers.iter().map(|server| server.first_up()).collect();
+        let all_here = async { while !names.iter().all(|name| self.has(name)) && coming.next().await.is_some() {} };
+        timeout_at(self.started + LEFT_CALLS_WAIT, all_here).await.ok();
     }
 
     pub fn has(&self, name: &str) -> bool {

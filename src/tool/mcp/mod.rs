@@ -24,7 +24,7 @@ use reqwest::{
 use rmcp::model::{CallToolRequestParams, MetaObject, RequestMetaObject};
 use serde_json::{Map, Value, json};
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, SetOnce, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -62,6 +62,7 @@ pub struct Server {
     listed: Mutex<(Vec<rmcp::model::Tool>, Vec<Arc<Definition>>)>,
     /// A call is waiting: try now.
     wanted: Notify,
+    has_been_up: SetOnce<()>,
 }
 
 impl Server {
@@ -71,6 +72,7 @@ impl Server {
             state: watch::Sender::new(State::Untried),
             listed: Mutex::default(),
             wanted: Notify::new(),
+            has_been_up: SetOnce::new(),
         })
     }
 
@@ -92,6 +94,11 @@ impl Server {
             Ok(State::Down(problem)) => Err(problem.clone()),
             _ => Ok(self.listed.lock().1.len()),
         }
+    }
+
+    /// Returns once its tools have been in the catalog.
+    pub async fn first_up(&self) {
+        self.has_been_up.wait().await;
     }
 
     pub async fn supervise(self: &Arc<Self>, secrets: &Arc<Secrets>, stop: &CancellationToken, on_change: impl Fn()) {
@@ -131,6 +138,7 @@ impl Server {
         let connection = Arc::new(Connection::open(&self.mount, secrets).await?);
         self.adopt(connection.list().await?.ok_or("it did not list its tools in time")?, on_change);
         self.state.send_replace(State::Up(connection.clone()));
+        self.has_been_up.set(()).ok();
         on_up();
         tracing::info!(server = self.name(), tools = self.listed.lock().1.len(), "An MCP server is connected");
         loop {

@@ -79,6 +79,42 @@ on_databases!(
         let events = app.resume("s", 0).events().await;
         assert_eq!((&events.whole_turn()["reply"], events.text().as_str()), (&json!("echo: go"), "echo: go"));
     }
+
+    async fn a_direct_call_that_is_handed_over_names_its_turn_and_runs_once(store: Store) {
+        let (mcp, gate) = (Mcp::builder(Era::Handshake).tool("pay", Outcome::text("paid")).start(), Gate::default());
+        let policy = Api::answering(200, json!({}));
+        policy.answer(Answer::json(json!({"action": "proceed"})).after(&gate));
+        let app = builder(store).mcp(&mcp).env("POLICY_WEBHOOK_URL", &policy.url).start().await;
+
+        let (answer, ()) = tokio::join!(app.direct("pay", json!({}), json!({"sessionId": "s"})).into_future(), async {
+            policy.called(1).await;
+            app.drain().await;
+            gate.open();
+        });
+
+        let refusal = answer.refused(503);
+        assert_eq!((&refusal["sessionId"], &refusal["turnId"]), (&json!("s"), &json!(1)));
+        let events = successor(app).await.resume("s", 0).events().await;
+        assert_eq!((events.results(), mcp.calls().len()), (vec!["paid".into()], 1));
+    }
+
+    async fn a_call_that_was_handed_over_waits_for_an_mcp_server_that_starts_later_than_the_node(store: Store) {
+        let (mcp, gate) = (Mcp::builder(Era::Handshake).tool("pay", Outcome::text("paid")).start(), Gate::default());
+        let app = builder(store).mcp(&mcp).start().await;
+        app.model.script([Reply::new().wait(&gate).call("pay", json!({}))]);
+        app.begin("s", "go").await;
+        app.model.asked(1).await;
+        app.drain().await;
+        gate.open();
+        mcp.network.cut().await;
+
+        let app = successor(app).await;
+        until("the turn to be taken up", async || app.get("/metrics").await.text.contains("recoveries_total 1")).await;
+        app.ask("other", "This turn goes on without the MCP server.").await;
+        mcp.network.mend();
+
+        assert_eq!(app.resume("s", 0).events().await.results(), ["paid"]);
+    }
 );
 
 #[tokio::test]
