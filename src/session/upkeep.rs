@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, timeout},
+    sync::{Notify, watch},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -26,7 +26,14 @@ impl Sessions {
     pub async fn keep_up(self: Arc<Self>) {
         let gap = Notify::new();
         let hear = |notice| self.hear(notice, &gap);
-        tokio::join!(self.keep_leases(), self.expire(), self.poll(&gap), self.store.listen(&hear));
+        let (renewals, renewed) = watch::channel(Ok(()));
+        tokio::join!(
+            self.keep_leases(renewals),
+            self.recover(renewed),
+            self.expire(),
+            self.poll(&gap),
+            self.store.listen(&hear)
+        );
     }
 
     /// Refuses new turns, and gives running ones `grace` to end or be handed over. Then it ends every stream.
@@ -52,14 +59,22 @@ impl Sessions {
         Ok((self.draining.run_until_cancelled(wait).await.ok_or(Refusal::Draining)?, token))
     }
 
-    async fn keep_leases(self: &Arc<Self>) {
+    async fn keep_leases(&self, renewed: watch::Sender<Result<(), StoreError>>) {
         let interval = (self.lease / 5).clamp(Duration::from_millis(10), Duration::from_secs(1));
-        let (mut claims_from, mut is_away) = (Instant::now(), false);
         loop {
             let began = Instant::now();
-            let mut outcome = self.renew().await;
+            renewed.send(self.renew().await).ok();
+            sleep_until(began + interval).await;
+        }
+    }
+
+    /// Claims after each renewal, so as not to take this node's own turns, but never holds the next renewal up.
+    async fn recover(self: &Arc<Self>, mut renewed: watch::Receiver<Result<(), StoreError>>) {
+        let (mut claims_from, mut is_away) = (Instant::now(), false);
+        while renewed.changed().await.is_ok() {
+            let mut outcome = renewed.borrow_and_update().clone();
             if outcome.is_ok() && !self.is_draining() {
-                outcome = self.claim(began >= claims_from).await;
+                outcome = self.claim(Instant::now() >= claims_from).await;
             }
             match (&outcome, std::mem::replace(&mut is_away, outcome.is_err())) {
                 (Err(error), false) => tracing::warn!(problem = error.message, "The database is away"),
@@ -70,7 +85,6 @@ impl Sessions {
                 // The other nodes could not renew their leases either, and are probably alive.
                 claims_from = Instant::now() + self.lease;
             }
-            tokio::time::sleep_until(began + interval).await;
         }
     }
 
@@ -105,8 +119,13 @@ impl Sessions {
     }
 
     async fn expire(&self) {
+        let mut has_failed = false;
         loop {
-            let expired = self.store.expire().await.unwrap_or_default();
+            let outcome = self.store.expire().await;
+            if let (Err(error), false) = (&outcome, std::mem::replace(&mut has_failed, outcome.is_err())) {
+                tracing::warn!(problem = error.message, "Old events and sessions cannot be removed");
+            }
+            let expired = outcome.unwrap_or_default();
             expired.sessions.iter().filter_map(|&key| self.lives.get(key)).for_each(|live| live.vanish());
             if expired.has_more {
                 tokio::task::yield_now().await;

@@ -1,10 +1,12 @@
 //! Deleting sessions, and the events of old turns.
 
+use std::collections::BTreeMap;
+
 use super::{
     Database,
     connection::{Arg::Int, Connection, MAX_ROWS},
 };
-use crate::store::{Expired, Key, Result, older_than};
+use crate::store::{Expired, Key, Lease, Result, older_than};
 
 /// The rows of a long session are deleted in portions, so that no statement runs into the time-out.
 const ROWS_AT_ONCE: u64 = 20_000;
@@ -12,6 +14,11 @@ const ROWS_AT_ONCE: u64 = 20_000;
 impl Database {
     pub async fn delete(&self, session: Key) -> Result<()> {
         let connection = &mut self.changer().get().await?;
+        if connection.is_postgres() {
+            // Otherwise its writer would wait for the row until all is deleted, and that node's other turns with it.
+            let sql = format!("UPDATE sessions SET lease_token = $2, lease_until = {} WHERE key = $1", self.lease_end);
+            connection.execute(&sql, &[Int(session), Int(Lease::new(session).token)]).await?;
+        }
         connection.begin(true).await?;
         connection.execute("DELETE FROM sessions WHERE key = $1", &[Int(session)]).await?;
         self.delete_contents(connection, session).await?;
@@ -41,16 +48,18 @@ impl Database {
              LIMIT {MAX_ROWS} {skip_locked})
              RETURNING session_key, last_id"
         );
-        let turns: Vec<(i64, i64)> = connection.fetch(&sql, &[Int(older_than(self.retention))]).await?;
-        let rows: Vec<_> = turns.iter().map(|&(session, last)| [Int(session), Int(last)]).collect();
+        let mut turns: Vec<(i64, i64)> = connection.fetch(&sql, &[Int(older_than(self.retention))]).await?;
+        turns.sort();
+        let latest: BTreeMap<_, _> = turns.iter().copied().collect();
+        let rows: Vec<_> = latest.into_iter().map(|(session, last)| [Int(session), Int(last)]).collect();
         // Earlier turns go too, so that no clock that runs behind can leave a gap in a log.
         for (table, id) in [("batches", "last_id"), ("idempotency_keys", "turn_id")] {
             let sql = format!(
                 "DELETE FROM {table} WHERE (session_key, {id}) IN
                  (SELECT session_key, {id} FROM {{rows}} CROSS JOIN {table} WHERE session_key = column1
-                 AND {id} <= column2)"
+                 AND {id} <= column2 LIMIT {ROWS_AT_ONCE})"
             );
-            connection.execute_rows(&sql, &rows).await?;
+            while connection.execute_rows(&sql, &rows).await? == ROWS_AT_ONCE {}
         }
 
         let mut sessions = Vec::new();

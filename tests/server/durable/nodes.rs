@@ -215,3 +215,38 @@ async fn a_frozen_nodes_lease_does_not_reach_a_new_session_under_the_same_id() {
     other.cancel("s").await;
     assert_eq!(new_stream.rest().await.whole_turn()["reply"], "so far");
 }
+
+#[tokio::test]
+#[ignore = "needs POSTGRES_URL"]
+async fn a_node_whose_reads_are_slow_keeps_its_turns() {
+    let (one, _two) = pair(cluster().env("LEASE_MS", 2500)).await;
+    let (stream, gate) = one.hold("s").await;
+
+    let lock = one.builder.database().locking("LOCK TABLE messages").await;
+    let reads = join_all((0..16).map(|_| one.get("/sessions/s").status())).await;
+    drop(lock);
+    gate.open();
+
+    assert_eq!(reads, [503; 16]);
+    assert_eq!(stream.rest().await.whole_turn()["reply"], "so far, and on");
+}
+
+#[tokio::test]
+#[ignore = "needs POSTGRES_URL"]
+async fn a_slow_delete_of_a_running_session_holds_up_no_other_turn() {
+    let app = cluster().start().await;
+    let database = app.builder.database();
+    app.ask("large", "first").await;
+    let (_stream, gate) = app.hold("large").await;
+    let lock = database.locking("SELECT FROM messages FOR UPDATE").await;
+
+    tokio::join!(app.delete("large"), async {
+        let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        until("the delete to be under way", async || database.count(waiting).await > 0).await;
+        gate.open();
+        app.ask("other", "hi").await;
+        drop(lock);
+    });
+
+    app.get("/sessions/large").await.refused(404);
+}

@@ -108,6 +108,13 @@ impl Database {
         connection
     }
 
+    /// Holds the PostgreSQL locks that `sql` takes until the connection is dropped.
+    pub async fn locking(&self, sql: &str) -> PgConnection {
+        let mut connection = PgConnection::connect(&self.url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(format!("BEGIN; {sql}"))).execute(&mut connection).await.unwrap();
+        connection
+    }
+
     pub async fn count(&self, table: &str) -> i64 {
         let sql = AssertSqlSafe(format!("SELECT count(*) FROM {table}"));
         let count = if self.name.is_some() {
