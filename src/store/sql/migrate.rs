@@ -41,7 +41,8 @@ pub async fn run(target: &Target) -> Result<()> {
     check_format(target).await
 }
 
-/// Fails if the database cannot be reached, or needs a newer version. One that has no schema yet is fine.
+/// Fails if the database cannot be reached, cannot hold all text, or needs a newer version. One that has no schema yet
+/// is fine.
 pub async fn check_format(target: Target) -> Result<()> {
     let has_schema = if target.is_postgres() {
         "SELECT 1::bigint WHERE to_regclass('format') IS NOT NULL"
@@ -50,6 +51,14 @@ pub async fn check_format(target: Target) -> Result<()> {
     };
     let (ours, pool) = (scripts(&target).len() as i64, Pool::new(target, 1));
     let mut connection = pool.get().await?;
+    if connection.is_postgres() {
+        let sql = "SELECT name FROM current_setting('server_encoding') AS name WHERE name NOT IN ('UTF8', 'SQL_ASCII')";
+        if let Some((encoding,)) = connection.fetch::<(String,)>(sql, &[]).await?.pop() {
+            return Err(refusal(format!(
+                "the database's encoding is {encoding}, which cannot hold all text; create it with -E UTF8 -T template0"
+            )));
+        }
+    }
     let mut needed: Vec<(i64,)> = connection.fetch(has_schema, &[]).await?;
     if !needed.is_empty() {
         needed = connection.fetch("SELECT max(oldest_reader) FROM format", &[]).await?;

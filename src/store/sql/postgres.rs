@@ -21,7 +21,8 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 const QUIET_SPAN: Duration = Duration::from_secs(15);
 
 pub fn target(url: &str, lease: Duration) -> std::result::Result<Target, String> {
-    let options: PgConnectOptions = url.parse().map_err(|_| "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")?;
+    let options: PgConnectOptions =
+        url.parse().map_err(|error| format!("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE: {error}"))?;
     let options = options.statement_cache_capacity(STATEMENT_CACHE).disable_statement_logging();
     // A node that freezes inside a transaction loses its locks before it loses its leases.
     let set_up = format!(

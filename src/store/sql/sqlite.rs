@@ -18,7 +18,11 @@ pub fn open(url: &str) -> Result<(Target, Option<File>), String> {
     if url.contains(":memory:") || url.contains("mode=memory") {
         return Err("an in-memory SQLite database keeps nothing; leave the setting out for the memory store".into());
     }
-    let options: SqliteConnectOptions = url.parse().map_err(|error| format!("expected sqlite://PATH: {error}"))?;
+    let mut options: SqliteConnectOptions = url.parse().map_err(|error| format!("expected sqlite://PATH: {error}"))?;
+    if let Ok(below_home) = options.get_filename().strip_prefix("~") {
+        let path = std::env::home_dir().ok_or("~ stands for nothing, since HOME is not set")?.join(below_home);
+        options = options.filename(path);
+    }
     let path = options.get_filename();
     let lock = lock(path).map_err(|error| format!("{} cannot be opened: {error}", path.display()))?;
     let options = options

@@ -71,6 +71,23 @@ on_databases!(
         app.model.last().released().await;
         assert_eq!(rows().await, [0; 5]);
     }
+
+    async fn a_backlog_of_long_turns_expires_whole(store: Store) {
+        let app = App::with(store).await;
+        for message in ["one", "two", "three"] {
+            app.ask("s", message).await;
+        }
+        let builder = app.kill().await;
+        let padding = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 45000)
+            INSERT INTO batches (session_key, first_id, last_id, ends_turn, frames)
+            SELECT key, -n, -n, 0, secret FROM numbers, sessions";
+        builder.database().execute(padding).await;
+
+        let app = builder.env("EVENT_RETENTION_MS", 1).start().await;
+
+        until("the turns to expire", async || app.builder.database().count("turns").await == 0).await;
+        assert_eq!((app.builder.database().count("batches").await, app.history("s").await.len()), (0, 6));
+    }
 );
 
 #[tokio::test]
@@ -79,6 +96,39 @@ async fn a_sqlite_file_is_made_on_first_use_wherever_its_path_says() {
         let app = App::builder().env("DATABASE_URL", format!("sqlite://{path}")).start().await;
         app.ask("s", "hi").await;
         assert!(app.builder.path(path).is_file(), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_tilde_in_a_sqlite_path_is_the_home_folder() {
+    let builder = App::builder().env("DATABASE_URL", "sqlite://~/chat.db");
+    let home = builder.path("me");
+
+    let _app = builder.env("HOME", home.display()).start().await;
+
+    assert!(home.join("chat.db").is_file());
+}
+
+#[tokio::test]
+async fn a_postgres_url_that_cannot_be_read_is_refused_with_the_cause_and_without_the_password() {
+    for (rest, cause) in
+        [("@/chat", "empty host"), ("@127.0.0.1/chat?sslmode=no-verify", "no-verify"), ("/x@y", "port")]
+    {
+        let output = App::builder().env("DATABASE_URL", format!("postgres://me:hunter2{rest}")).refusal().await;
+        assert_contains(&output, cause);
+        assert!(!output.contains("hunter2"), "{output}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs POSTGRES_URL"]
+async fn a_postgres_database_that_cannot_hold_all_text_is_refused() {
+    let builder = App::over(Store::Postgres);
+    let recode = "UPDATE pg_database SET encoding = pg_char_to_encoding('LATIN1') WHERE datname = current_database()";
+    builder.database().execute(recode).await;
+
+    for builder in [builder.clone(), builder.arg("check")] {
+        assert_contains(&builder.refusal().await, "encoding is LATIN1");
     }
 }
 
