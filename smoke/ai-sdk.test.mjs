@@ -228,6 +228,19 @@ test("regenerate after a message that never arrived answers that message", async
   assert.deepEqual(await storedTexts(server), ["one", "echo: one", "two", "echo: two"]);
 });
 
+test("regenerate after two messages that never arrived answers the last", async (t) => {
+  const { server } = await setupFrontEnd(t);
+  const chat = chatWith(server);
+  await chat.sendMessage({ text: "one" });
+  for (const lost of ["two", "three"]) {
+    await chat.sendMessage({ text: lost }, { headers: { "content-type": "text/plain" } });
+  }
+  await chat.regenerate();
+
+  assertShows(chat, ["one", [STEP, text("echo: one")], "two", "three", [STEP, text("echo: three")]]);
+  assert.deepEqual(await storedTexts(server), ["one", "echo: one", "three", "echo: three"]);
+});
+
 test("regenerating an earlier answer is refused, and takes nothing back", async (t) => {
   const { server } = await setupFrontEnd(t);
   const chat = chatWith(server);

@@ -189,7 +189,15 @@ impl Api {
             let ((opening, if_busy), context) = (read(&body)?, addressing.context()?);
             let (session_id, idempotency) =
                 (checked_id("sessionId", addressing.session_id)?, body.idempotency(caller, headers)?);
-            Ok(TurnRequest { session_id, opening, if_busy, context, idempotency, trail: extract::trail(headers) })
+            Ok(TurnRequest {
+                session_id,
+                opening,
+                shown_prompts: Vec::new(),
+                if_busy,
+                context,
+                idempotency,
+                trail: extract::trail(headers),
+            })
         });
         if let (Err(_), Some(id)) = (&request, named) {
             // Another user's session is 404 before any other refusal.
@@ -363,11 +371,10 @@ pub async fn stream(
 )]
 pub async fn resume(State(api): Shared, headers: HeaderMap, Query(query): Query<StreamQuery>) -> Result<Response> {
     let id = query.session_id.as_deref().filter(|id| !id.is_empty());
-    let record = api.session_to_stream(&headers, id, query.token.as_deref()).await?;
-    api.read_turn(
-        &record,
-        extract::cursor(&headers, query.last_event_id.as_deref())?,
-        extract::turn_id(query.turn_id.as_deref())?,
-    )
-    .await
+    let stream = async {
+        let record = api.session_to_stream(&headers, id, query.token.as_deref()).await?;
+        let after = extract::cursor(&headers, query.last_event_id.as_deref())?;
+        api.read_turn(&record, after, extract::turn_id(query.turn_id.as_deref())?).await
+    };
+    stream.await.or_else(|refusal| sse::keep_trying(&headers, refusal))
 }

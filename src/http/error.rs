@@ -85,6 +85,11 @@ impl ApiError {
         Self::new(if is_ours { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_GATEWAY }, &code, message)
     }
 
+    /// Whether the same request can be expected to work later.
+    pub fn is_passing(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
     pub fn in_turn(self, session_id: String, turn_id: EventId) -> Self {
         Self { session_id: Some(session_id), turn_id: Some(turn_id), ..self }
     }

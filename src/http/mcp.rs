@@ -95,7 +95,15 @@ impl ServerHandler for Tools {
             approval: None,
         };
         let context = Some(self.context(&request)?);
-        let turn = TurnRequest { session_id: None, opening, if_busy: IfBusy::Queue, context, idempotency: None, trail };
+        let turn = TurnRequest {
+            session_id: None,
+            opening,
+            shown_prompts: Vec::new(),
+            if_busy: IfBusy::Queue,
+            context,
+            idempotency: None,
+            trail,
+        };
         let result = match self.sessions.call_tool(&self.caller, turn).await {
             Ok(result) if result.is_error() => CallToolResult::error(vec![ContentBlock::text(result.text())]),
             Ok(result) => CallToolResult::success(vec![ContentBlock::text(result.text())]),

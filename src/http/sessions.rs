@@ -223,11 +223,14 @@ pub async fn events(
     Segment(id): Segment,
     Query(query): Query<FollowQuery>,
 ) -> Result<Response> {
-    let record = api.session_to_stream(&headers, Some(&id), query.token.as_deref()).await?;
-    let after = extract::cursor(&headers, query.last_event_id.as_deref())?;
-    let cursor = api.sessions.follow(&record, after).await?;
-    METRICS.resumes.inc_by(u64::from(after.is_some()));
-    Ok(sse::events(Some(cursor), None))
+    let stream = async {
+        let record = api.session_to_stream(&headers, Some(&id), query.token.as_deref()).await?;
+        let after = extract::cursor(&headers, query.last_event_id.as_deref())?;
+        let cursor = api.sessions.follow(&record, after).await?;
+        METRICS.resumes.inc_by(u64::from(after.is_some()));
+        Ok(sse::events(Some(cursor), None))
+    };
+    stream.await.or_else(|refusal| sse::keep_trying(&headers, refusal))
 }
 
 /// Rename a session

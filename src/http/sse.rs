@@ -5,13 +5,13 @@ use std::{convert::Infallible, time::Duration};
 use axum::{
     Extension,
     body::Body,
-    http::{HeaderName, StatusCode, header},
+    http::{HeaderMap, HeaderName, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
 use tokio_stream::StreamExt;
 
-use super::error::ApiError;
+use super::{error::ApiError, extract::header_text};
 use crate::{
     protocol::{Batch, EventId, TurnError, to_json},
     session::{Cursor, Ended, Refusal},
@@ -21,6 +21,7 @@ use crate::{
 
 /// Proxies cut a stream that is silent for 30 to 60 seconds.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const MEDIA_TYPE: &str = "text/event-stream";
 
 /// Marks a response that its connection writes by itself. A POST's body must have been read to its end by then.
 #[derive(Clone)]
@@ -37,6 +38,14 @@ pub trait View: Send + 'static {
 
     /// The stream's last words. With `cut`, it ends before its turn does.
     fn end(&mut self, cut: Option<Refusal>) -> Bytes;
+}
+
+fn stream_headers() -> [(HeaderName, &'static str); 3] {
+    [
+        (header::CONTENT_TYPE, MEDIA_TYPE),
+        (header::CACHE_CONTROL, "no-cache"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ]
 }
 
 pub fn respond(mut cursor: Cursor, mut view: impl View) -> Response {
@@ -63,19 +72,22 @@ pub fn respond(mut cursor: Cursor, mut view: impl View) -> Response {
             }
         }
     };
-    let headers = [
-        (header::CONTENT_TYPE, "text/event-stream"),
-        (header::CACHE_CONTROL, "no-cache"),
-        (HeaderName::from_static("x-accel-buffering"), "no"),
-    ];
     let body = Body::from_stream(frames.filter(|bytes| !bytes.is_empty()).map(Ok::<_, Infallible>));
-    (headers, Extension(EventStream), body).into_response()
+    (stream_headers(), Extension(EventStream), body).into_response()
 }
 
 /// `turn` is the one being read, unless the cursor follows them all. With nothing to come the answer is 204, which
 /// is what stops an `EventSource`.
 pub fn events(cursor: Option<Cursor>, turn: Option<EventId>) -> Response {
     cursor.map_or_else(|| StatusCode::NO_CONTENT.into_response(), |cursor| respond(cursor, Stored { turn }))
+}
+
+/// An `EventSource` stops for good at a 503, but comes back to a stream that ends early. So that is what it gets.
+pub fn keep_trying(headers: &HeaderMap, refusal: ApiError) -> Result<Response, ApiError> {
+    if !refusal.is_passing() || header_text(headers, "accept") != Some(MEDIA_TYPE) {
+        return Err(refusal);
+    }
+    Ok((stream_headers(), format!("retry: 1000\n: {}\n\n", refusal.code)).into_response())
 }
 
 /// The frames as they are stored.

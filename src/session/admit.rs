@@ -32,6 +32,8 @@ const TITLE_MAX_CHARS: usize = 80;
 pub struct TurnRequest {
     pub session_id: Option<String>,
     pub opening: Opening,
+    /// With `Regenerate`, the user's messages as a front end shows them. The last ones may never have arrived.
+    pub shown_prompts: Vec<String>,
     pub if_busy: IfBusy,
     pub context: Option<Context>,
     pub idempotency: Option<Idempotency>,
@@ -77,7 +79,7 @@ struct Attempts {
 
 impl Sessions {
     /// Dropping the future withdraws a request that is still queued.
-    pub async fn start(self: &Arc<Self>, caller: &Caller, request: TurnRequest) -> Result<Started, Refusal> {
+    pub async fn start(self: &Arc<Self>, caller: &Caller, mut request: TurnRequest) -> Result<Started, Refusal> {
         let id = request.session_id.clone().unwrap_or_else(new_uuid);
         let key = request
             .idempotency
@@ -100,6 +102,10 @@ impl Sessions {
                 return Ok(started);
             }
             let state = State { context, ..state.unwrap_or_default() };
+            if let Some(prompt) = self.unsent_prompt(&request.shown_prompts, record.as_ref()).await? {
+                (request.opening, request.shown_prompts) = (Opening::Message(prompt), Vec::new());
+                attempts.screened = None;
+            }
             attempts.check_not_paused(&request.opening, record.as_ref())?;
             self.check_opening(caller, &request.opening, record.as_ref(), &state).await?;
             if self.is_draining() {
@@ -167,6 +173,18 @@ impl Sessions {
         }))
     }
 
+    /// A Retry button regenerates even when its question never reached us. Then it is that question that is new.
+    async fn unsent_prompt(&self, shown: &[String], record: Option<&Record>) -> Result<Option<String>, Refusal> {
+        let Some((last, earlier)) = shown.split_last() else { return Ok(None) };
+        let stored = match record {
+            // The request waits, and is asked again.
+            Some(record) if record.summary.status == Status::Running => return Ok(None),
+            Some(record) => self.last_prompt(record).await?,
+            None => None,
+        };
+        Ok(stored.is_none_or(|stored| stored != *last && earlier.contains(&stored)).then(|| last.clone()))
+    }
+
     async fn check_opening(
         &self,
         caller: &Caller,
@@ -207,9 +225,8 @@ impl Sessions {
             IfBusy::Cancel if !attempts.has_cancelled => {
                 // A request that is going to be refused must not cancel anything.
                 self.meter(context, attempts)?;
-                self.store.request_cancel(record.summary.key, record.turn).await?;
+                attempts.has_cancelled = self.store.request_cancel(record.summary.key, record.turn).await?;
                 live.signal(record.turn, Signal::Cancel);
-                attempts.has_cancelled = true;
             }
             IfBusy::Cancel | IfBusy::Queue => {}
         }

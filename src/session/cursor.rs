@@ -1,21 +1,17 @@
 //! Every response is a cursor on a session's log. It holds a position, and nothing else.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{
-    Refusal, Sessions,
+    Refusal, STORE_RETRY_PAUSE, STORE_WAIT, Sessions,
     live::{Live, Look},
 };
 use crate::{
     protocol::{Batch, EventId},
     store::{Record, Status, Store},
 };
-
-const STORE_RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// Of that pause, so that a reader gives up after about a minute.
-const STORE_RETRIES: usize = 240;
 
 pub struct Cursor {
     live: Arc<Live>,
@@ -24,7 +20,8 @@ pub struct Cursor {
     /// It stops after the turn that holds this event. With `None` it follows the session for ever.
     until: Option<EventId>,
     is_finished: bool,
-    failures: usize,
+    /// Kept here, so that a `next` that is dropped for a keep-alive does not restart the wait.
+    away_since: Option<Instant>,
 }
 
 /// Why a cursor has no more to give.
@@ -98,7 +95,7 @@ fn check_not_ahead(record: &Record, after: Option<EventId>) -> Result<(), Refusa
 
 impl Cursor {
     pub(super) fn new(live: Arc<Live>, store: Arc<dyn Store>, position: EventId, until: Option<EventId>) -> Self {
-        Self { live, store, position, until, is_finished: false, failures: 0 }
+        Self { live, store, position, until, is_finished: false, away_since: None }
     }
 
     /// Waits for the next events, and gives all that are ready. Dropping the future loses nothing.
@@ -107,6 +104,7 @@ impl Cursor {
             return Err(Ended::TurnOver);
         }
         let mut batches = self.wait().await.map_err(Ended::Cut)?;
+        self.away_since = None;
         if let Some(last) =
             batches.iter().position(|batch| batch.ends_turn && self.until.is_some_and(|until| batch.last >= until))
         {
@@ -129,11 +127,12 @@ impl Cursor {
                 Look::Stuck if self.until.is_some() => return Err(Refusal::StoreFailed),
                 Look::Stuck | Look::Nothing => changed.await,
                 Look::InStore => match Box::pin(self.fetch()).await {
-                    Err(Refusal::StoreFailed) if self.failures < STORE_RETRIES => {
-                        self.failures += 1;
+                    Err(Refusal::StoreFailed)
+                        if self.away_since.get_or_insert_with(Instant::now).elapsed() < STORE_WAIT =>
+                    {
                         Box::pin(sleep(STORE_RETRY_PAUSE)).await;
                     }
-                    fetched => return fetched.inspect(|_| self.failures = 0),
+                    fetched => return fetched,
                 },
             }
         }

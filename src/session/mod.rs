@@ -31,6 +31,9 @@ use crate::{
 
 /// How long a cancel waits for its turn to end, so that the caller's next request finds the session free.
 const CANCEL_WAIT: Duration = Duration::from_secs(2);
+/// How long a running turn, or a reader, waits for a store that is away.
+const STORE_WAIT: Duration = Duration::from_secs(60);
+const STORE_RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Bounds what one turn reads, however long it is since the user last spoke.
 const MAX_SINCE_PROMPT: usize = 10_000;
 
@@ -106,7 +109,7 @@ impl Sessions {
     }
 
     /// The text of the user's last message, in a session with no running turn.
-    pub async fn last_prompt(&self, record: &Record) -> Result<Option<String>, Refusal> {
+    async fn last_prompt(&self, record: &Record) -> Result<Option<String>, Refusal> {
         let history = self.history(record, EventId::MAX, state_of(record)?.since_prompt).await?;
         Ok(history.messages.iter().rfind(|message| message.is_prompt()).map(|message| message.text()))
     }

@@ -18,7 +18,7 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    Sessions,
+    STORE_RETRY_PAUSE, STORE_WAIT, Sessions,
     live::{Control, Live, Signal},
     state_of,
 };
@@ -35,9 +35,6 @@ use crate::{
 /// Events that come this soon after a write are a burst, not a model's own pace.
 const BURST_GAP: Duration = Duration::from_millis(2);
 const MAX_DEATHS: i64 = 3;
-/// How long a running turn waits for a store that is away.
-const STORE_WAIT: Duration = Duration::from_secs(60);
-const STORE_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Launch {
     pub turn: Turn,
@@ -297,12 +294,13 @@ impl Runner {
         tracing::error!(problem = error.message, "A turn cannot be stored");
         self.live.get_stuck();
         let message = "The turn failed, since the database was unavailable or its disk was full.";
-        while let Some(turn) = self.reload().await {
-            let failure = Err(Halt::Failed { code: "store_failed", message: message.into() });
-            if !matches!(self.finish(turn, failure).await, Err(Broken::Store(_))) {
-                return;
-            }
-            sleep(STORE_RETRY_PAUSE * 4).await;
+        let Some(turn) = self.reload().await else { return };
+        let outbox = turn.outbox();
+        // Only once, since closing also counts the turn and logs its calls.
+        let closed = turn.close(Err(Halt::Failed { code: "store_failed", message: message.into() }));
+        let Some(write) = outbox.take().map(|parcel| self.to_write(parcel, None, Some(closed))) else { return };
+        while matches!(self.append(write.clone()).await, Err(Broken::Store(_))) && self.pause().await {
+            sleep(STORE_RETRY_PAUSE * 3).await;
         }
     }
 

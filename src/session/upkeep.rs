@@ -74,14 +74,15 @@ impl Sessions {
         while renewed.changed().await.is_ok() {
             let mut outcome = renewed.borrow_and_update().clone();
             if outcome.is_ok() && !self.is_draining() {
-                outcome = self.claim(Instant::now() >= claims_from).await;
+                outcome = self.claim(!is_away && Instant::now() >= claims_from).await;
             }
-            match (&outcome, std::mem::replace(&mut is_away, outcome.is_err())) {
+            let was_away = std::mem::replace(&mut is_away, outcome.is_err());
+            match (&outcome, was_away) {
                 (Err(error), false) => tracing::warn!(problem = error.message, "The database is away"),
                 (Ok(()), true) => tracing::info!("The database is back"),
                 _ => {}
             }
-            if is_away {
+            if was_away {
                 // The other nodes could not renew their leases either, and are probably alive.
                 claims_from = Instant::now() + self.lease;
             }

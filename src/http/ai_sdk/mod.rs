@@ -77,34 +77,29 @@ impl AiSdkRequest {
         }
         Ok(Opening::Answers(answers, caller.approval()))
     }
+
+    /// Empty if the last of them has no usable text.
+    fn prompts(&self) -> Vec<String> {
+        let texts = self.messages.iter().filter(|message| message.role == "user").map(|asked| user_text(&asked.parts));
+        match texts.clone().next_back() {
+            Some(Ok(_)) => texts.flatten().collect(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Api {
-    /// A Retry button regenerates even when its question never reached us. Then it is that question that is new.
-    async fn unsent_question(&self, caller: &Caller, request: &AiSdkRequest) -> Result<Option<String>> {
-        let mut asked = request
-            .messages
-            .iter()
-            .rev()
-            .filter(|message| message.role == "user")
-            .map(|message| user_text(&message.parts).ok());
-        let (last, before) = (asked.next().flatten(), asked.next().flatten());
-        let record = self.sessions.look_up(caller, &request.id).await?;
-        if let (Some(record), Some(asked_for)) = (&record, &request.message_id)
-            && asked_for.starts_with(ANSWER_PREFIX)
-            && ![state_of(record)?.answer_began, record.turn]
+    async fn check_is_latest_answer(&self, caller: &Caller, request: &AiSdkRequest) -> Result<()> {
+        if let Some(asked_for) = request.message_id.as_ref().filter(|id| id.starts_with(ANSWER_PREFIX))
+            && let Some(record) = self.sessions.look_up(caller, &request.id).await?
+            && ![state_of(&record)?.answer_began, record.turn]
                 .iter()
                 .any(|&turn| *asked_for == answer_id(record.summary.key, turn))
         {
             let error = "messageId names an earlier answer. Only the latest can be regenerated.";
             return Err(ApiError::new(StatusCode::CONFLICT, "not_the_latest_answer", error));
         }
-        let stored = match record {
-            Some(record) if record.summary.status == Status::Running => return Ok(None),
-            Some(record) => self.sessions.last_prompt(&record).await?,
-            None => None,
-        };
-        Ok(last.filter(|last| stored.is_none() || stored == before && stored.as_ref() != Some(last)))
+        Ok(())
     }
 }
 
@@ -123,7 +118,8 @@ pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: 
     let read = |body: &Body| Ok((posted.insert(body.parse::<AiSdkRequest>()?).opening(&caller)?, IfBusy::Queue));
     let mut request = api.turn_request(&caller, &headers, body.with_session_from("id"), read).await?;
     if let (Opening::Regenerate, Some(posted)) = (&request.opening, &posted) {
-        request.opening = api.unsent_question(&caller, posted).await?.map_or(Opening::Regenerate, Opening::Message);
+        api.check_is_latest_answer(&caller, posted).await?;
+        request.shown_prompts = posted.prompts();
     }
     let is_answer = matches!(request.opening, Opening::Answers(..));
     let started = api.sessions.start(&caller, request).await?;

@@ -1,6 +1,10 @@
 //! Sessions with a running turn: the queue, `ifBusy` and cancel.
 
-use futures_util::{StreamExt, future::select_all, stream::FuturesUnordered};
+use futures_util::{
+    StreamExt,
+    future::{BoxFuture, select_all},
+    stream::FuturesUnordered,
+};
 use reqwest::Method;
 use serde_json::json;
 use tokio::{
@@ -12,10 +16,15 @@ use crate::support::*;
 
 const QUEUE: usize = 32;
 
+type Waiting = FuturesUnordered<BoxFuture<'static, Response>>;
+
+async fn fill_queue(app: &App, room: usize, message: &str) -> Waiting {
+    fill_queue_with(room, || app.chat(json!({"sessionId": "s", "message": message}))).await
+}
+
 /// Sends one request more than there is room for. Its refusal is the only sign that the others, returned, are waiting.
-async fn fill_queue(app: &App, room: usize, message: &str) -> FuturesUnordered<impl Future<Output = Response> + use<>> {
-    let post = |_| app.chat(json!({"sessionId": "s", "message": message})).into_future();
-    let mut waiting: FuturesUnordered<_> = (0..=room).map(post).collect();
+async fn fill_queue_with(room: usize, request: impl Fn() -> Call) -> Waiting {
+    let mut waiting: Waiting = (0..=room).map(|_| request().into_future()).collect();
     assert_eq!(waiting.next().await.unwrap().refused(429)["code"], "queue_full");
     waiting
 }
@@ -173,3 +182,20 @@ on_every_store!(
         assert_eq!(app.session("s").await["interrupts"], stream.rest().await.done()["interrupts"]);
     }
 );
+
+#[tokio::test]
+async fn a_front_ends_retry_that_has_to_wait_still_answers_the_message_that_never_arrived() {
+    let app = App::start().await;
+    let (_stream, gate) = app.hold("s").await;
+    let shown = ["hold", "lost"].map(|text| json!({"role": "user", "parts": [{"type": "text", "text": text}]}));
+    let retry = json!({"id": "s", "trigger": "regenerate-message", "messages": shown});
+    let waiting = fill_queue_with(QUEUE, || app.post("/ai-sdk/chat", retry.clone())).await;
+
+    gate.open();
+
+    assert_eq!(waiting.map(|response| response.status).collect::<Vec<_>>().await, [200; QUEUE]);
+    assert_eq!(
+        app.history("s").await,
+        ["user: hold", "assistant: so far, and on", "user: lost", "assistant: echo: lost"]
+    );
+}

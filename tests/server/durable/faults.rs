@@ -49,6 +49,28 @@ async fn while_the_database_is_away_new_turns_are_503_and_running_ones_wait() {
 
 #[tokio::test]
 #[ignore = "needs POSTGRES_URL"]
+async fn while_the_database_is_away_an_event_source_is_asked_to_come_back() {
+    let (app, network) = behind_proxy(App::builder()).await;
+    let events = app.turn("s", "hi").await;
+    let as_event_source = |path| app.get(path).header("accept", "text/event-stream");
+
+    network.cut().await;
+    let while_away = async |path| {
+        let (plain, source) = tokio::join!(app.get(path), as_event_source(path));
+        assert_eq!(plain.refused(503)["code"], "store_failed");
+        assert_eq!((source.status, source.header("content-type")), (200, Some("text/event-stream")));
+        assert_eq!(source.text, "retry: 1000\n: store_failed\n\n");
+    };
+    tokio::join!(while_away("/chat/stream?sessionId=s"), while_away("/sessions/s/events"));
+    network.mend();
+
+    recovered(&app).await;
+    assert_eq!(as_event_source("/chat/stream?sessionId=s").events().await, events);
+    as_event_source("/chat/stream?sessionId=unknown").await.refused(404);
+}
+
+#[tokio::test]
+#[ignore = "needs POSTGRES_URL"]
 async fn nothing_is_shown_and_no_side_effect_starts_before_it_is_stored() {
     let mcp = Mcp::builder(Era::Handshake).tool("pay", Outcome::text("paid")).start();
     let (app, network) = behind_proxy(App::builder().short_lease().mcp(&mcp)).await;
@@ -166,6 +188,22 @@ async fn no_provider_is_sent_the_request_that_was_built_while_an_opening_waited_
         assert_eq!(app.ask("s", "after").await["reply"], "echo: after");
     };
     join_all(Provider::ALL.map(on)).await;
+}
+
+#[tokio::test]
+async fn a_failed_turn_whose_end_is_stored_late_is_counted_once() {
+    let app = App::with(Store::Sqlite).await;
+    let (database, (_stream, gate)) = (app.builder.database(), app.hold("s").await);
+
+    database.execute("CREATE TRIGGER refuse BEFORE INSERT ON batches BEGIN SELECT RAISE(ABORT, 'full'); END").await;
+    gate.open();
+    app.logs("A turn failed").await;
+    app.chat(json!({"sessionId": "s", "message": "next"})).await.refused(503);
+    database.execute("DROP TRIGGER refuse").await;
+
+    until("the turn to be closed", async || app.session("s").await["status"] == "idle").await;
+    assert_eq!(app.resume("s", 0).events().await.error()["code"], "store_failed");
+    assert_contains(&app.get("/metrics").await.text, "rejoin_turns_total{outcome=\"error\"} 1\n");
 }
 
 const DISK: usize = 1 << 20;
