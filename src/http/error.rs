@@ -85,8 +85,7 @@ impl ApiError {
         Self::new(if is_ours { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_GATEWAY }, &code, message)
     }
 
-    /// Whether the same request can be expected to work later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_unavailable(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 

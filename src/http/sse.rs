@@ -84,7 +84,7 @@ pub fn events(cursor: Option<Cursor>, turn: Option<EventId>) -> Response {
 
 /// An `EventSource` stops for good at a 503, but comes back to a stream that ends early. So that is what it gets.
 pub fn keep_trying(headers: &HeaderMap, refusal: ApiError) -> Result<Response, ApiError> {
-    if !refusal.is_passing() || header_text(headers, "accept") != Some(MEDIA_TYPE) {
+    if !refusal.is_unavailable() || header_text(headers, "accept") != Some(MEDIA_TYPE) {
         return Err(refusal);
     }
     Ok((stream_headers(), format!("retry: 1000\n: {}\n\n", refusal.code)).into_response())

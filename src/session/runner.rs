@@ -299,14 +299,14 @@ impl Runner {
         // Only once, since closing also counts the turn and logs its calls.
         let closed = turn.close(Err(Halt::Failed { code: "store_failed", message: message.into() }));
         let Some(write) = outbox.take().map(|parcel| self.to_write(parcel, None, Some(closed))) else { return };
-        while matches!(self.append(write.clone()).await, Err(Broken::Store(_))) && self.pause().await {
-            sleep(STORE_RETRY_PAUSE * 3).await;
+        while self.may_go_on() && matches!(self.append(write.clone()).await, Err(Broken::Store(_))) {
+            sleep(STORE_RETRY_PAUSE * 4).await;
         }
     }
 
     /// The turn as its log has it. `None` if it is no longer ours to run.
     async fn reload(&self) -> Option<Box<Turn>> {
-        while self.control.received() <= Some(Signal::Cancel) {
+        while self.may_go_on() {
             match self.replay().await {
                 Ok(turn) => return turn,
                 Err(error) => tracing::debug!(problem = error.message, "A turn cannot be read"),
@@ -339,6 +339,11 @@ impl Runner {
     /// Waits before another try. `false` if there is to be none.
     async fn pause(&self) -> bool {
         Box::pin(sleep(STORE_RETRY_PAUSE)).await;
+        self.may_go_on()
+    }
+
+    /// A cancelled turn still has its end to store.
+    fn may_go_on(&self) -> bool {
         self.control.received() <= Some(Signal::Cancel)
     }
 }

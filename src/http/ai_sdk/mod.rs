@@ -80,9 +80,10 @@ impl AiSdkRequest {
 
     /// Empty if the last of them has no usable text.
     fn prompts(&self) -> Vec<String> {
-        let texts = self.messages.iter().filter(|message| message.role == "user").map(|asked| user_text(&asked.parts));
-        match texts.clone().next_back() {
-            Some(Ok(_)) => texts.flatten().collect(),
+        let asked = self.messages.iter().filter(|message| message.role == "user");
+        let texts: Vec<_> = asked.map(|message| user_text(&message.parts).ok()).collect();
+        match texts.last() {
+            Some(Some(_)) => texts.into_iter().flatten().collect(),
             _ => Vec::new(),
         }
     }

@@ -49,6 +49,7 @@ impl Database {
              RETURNING session_key, last_id"
         );
         let mut turns: Vec<(i64, i64)> = connection.fetch(&sql, &[Int(older_than(self.retention))]).await?;
+        // Sorted, so that the map keeps the latest turn of each session.
         turns.sort();
         let latest: BTreeMap<_, _> = turns.iter().copied().collect();
         let rows: Vec<_> = latest.into_iter().map(|(session, last)| [Int(session), Int(last)]).collect();
