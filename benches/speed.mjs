@@ -3,7 +3,7 @@ import { parseArgs } from "node:util";
 import { clientOf, freePort, sleep, startServer } from "../smoke/support/harness.mjs";
 import { MEASURES } from "./speed/measures.mjs";
 import { figuresTable, judge } from "./speed/report.mjs";
-import { SUBJECTS } from "./speed/subjects.mjs";
+import { HEADLINE, SUBJECTS } from "./speed/subjects.mjs";
 import { startFakes } from "./support/fakes.mjs";
 import { figure, hardware } from "./support/figures.mjs";
 import { loadOn } from "./support/load.mjs";
@@ -11,11 +11,11 @@ import { chosen, positive, requireServer, sizer } from "./support/options.mjs";
 import { owning } from "./support/owner.mjs";
 
 const USAGE = `Usage: [SERVER=binary] benches/run [options] [SETTING=value ...]
-  --subjects a,b  of ${Object.keys(SUBJECTS).join(", ")} (default: all)
+  --subjects a,b  of ${Object.keys(SUBJECTS).join(", ")} (default: ${HEADLINE.join()})
   --measures a,b  of ${Object.keys(MEASURES).join(", ")} (default: all)
   --runs N        how many to take the median of (default: 3)
   --size X        multiplies the number of turns and streams (default: 1)
-Settings go to every subject. The exit status is 1 if a Must is missed or an answer is not whole.`;
+Settings go to every subject. The exit status is 1 if a limit is missed or an answer is not whole.`;
 
 /** No measure comes near this, unless its server hangs. */
 const MEASURE_TIMEOUT_MS = 300_000;
@@ -23,7 +23,7 @@ const MEASURE_TIMEOUT_MS = 300_000;
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
-    subjects: { type: "string" },
+    subjects: { type: "string", default: HEADLINE.join() },
     measures: { type: "string" },
     runs: { type: "string", default: "3" },
     size: { type: "string", default: "1" },
@@ -34,7 +34,7 @@ if (values.help || positionals.some((pair) => !pair.includes("="))) {
   console.log(USAGE);
   process.exit(values.help ? 0 : 2);
 }
-const subjects = chosen(values.subjects?.split(","), SUBJECTS);
+const subjects = chosen(values.subjects.split(","), SUBJECTS);
 const measures = chosen(values.measures?.split(","), MEASURES);
 const runs = Math.ceil(positive("--runs", values.runs));
 const sized = sizer(values.size);

@@ -88,28 +88,30 @@ const peer = (title, settings = {}) => ({
 /** @type {(subject: Subject) => Subject} */
 const overHttps = (subject) => ({
   ...subject,
-  title: `${subject.title}, HTTPS`,
   async plan(surroundings) {
     const { url, cert } = surroundings.secure;
-    const { settings, launch } = await subject.plan({ ...surroundings, modelUrl: url });
+    const { settings, launch, databasePids } = await subject.plan({ ...surroundings, modelUrl: url });
     return {
       settings: { ...settings, SSL_CERT_FILE: "roots.pem", NODE_EXTRA_CA_CERTS: "roots.pem" },
       launch: { ...launch, files: { "roots.pem": cert } },
+      databasePids,
     };
   },
 });
 
 /** @type {Record<string, Subject>} */
 export const SUBJECTS = {
-  rejoin: rejoin("Rejoin", "bedrock"),
+  rejoin: overHttps(rejoin("Rejoin", "bedrock")),
   // The path is relative to the server's own new folder.
-  sqlite: rejoin("Rejoin, SQLite", "bedrock", { DATABASE_URL: "sqlite://sessions.db" }),
-  postgres: { title: "Rejoin, PostgreSQL", protocol: CHAT, plan: planOnPostgres },
-  anthropic: rejoin("Rejoin, Anthropic", "anthropic"),
-  openai: rejoin("Rejoin, OpenAI", "openai"),
-  peer: peer("Express + Strands"),
-  tuned: peer("Express + Strands, tuned", { PEER_HTTP1: "true" }),
-  nginx: { title: "nginx", protocol: BEDROCK, plan: planRelay },
-  https: overHttps(rejoin("Rejoin", "bedrock")),
-  "peer-https": overHttps(peer("Express + Strands")),
+  sqlite: overHttps(rejoin("Rejoin, SQLite", "bedrock", { DATABASE_URL: "sqlite://sessions.db" })),
+  peer: overHttps(peer("Express + Strands")),
+  postgres: overHttps({ title: "Rejoin, PostgreSQL", protocol: CHAT, plan: planOnPostgres }),
+  anthropic: overHttps(rejoin("Rejoin, Anthropic", "anthropic")),
+  openai: overHttps(rejoin("Rejoin, OpenAI", "openai")),
+  http: rejoin("Rejoin, http:// model", "bedrock"),
+  "peer-http": peer("Express + Strands, http:// model", { PEER_HTTP1: "true" }),
+  nginx: { title: "nginx, http:// model", protocol: BEDROCK, plan: planRelay },
 };
+
+/** The subjects that the limits are about. */
+export const HEADLINE = ["rejoin", "sqlite", "peer"];
