@@ -3,23 +3,25 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { startProcess } from "../smoke/support/harness.mjs";
 import * as abuse from "./scale/abuse.mjs";
+import * as bodies from "./scale/bodies.mjs";
 import * as crowds from "./scale/crowds.mjs";
 import * as endurance from "./scale/endurance.mjs";
 import * as growth from "./scale/growth.mjs";
+import * as removal from "./scale/removal.mjs";
 import { MEMORY_CAP_MIB, play } from "./scale/scenario.mjs";
 import { hardware } from "./support/figures.mjs";
 import { chosen, requireServer, sizer } from "./support/options.mjs";
 
 const SCENARIOS = Object.fromEntries(
-  Object.entries({ ...crowds, ...endurance, ...growth, ...abuse }).map(([name, scenario]) => [
+  Object.entries({ ...crowds, ...endurance, ...growth, ...removal, ...abuse, ...bodies }).map(([name, scenario]) => [
     name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
     scenario,
   ]),
 );
 
 const USAGE = [
-  "Usage: SERVER=target/release/rejoin node benches/scale.mjs [--size X] [scenario ...]",
-  "--size multiplies the number of clients and turns. With no scenario named, all run.",
+  "Usage: SERVER=target/dist/rejoin node benches/scale.mjs [--size X] [scenario ...]",
+  "--size multiplies the number of clients, turns and rows. With no scenario named, all run.",
   `A server that goes over ${MEMORY_CAP_MIB} MiB is killed. The exit status is 1 if a scenario fails.`,
   ...Object.entries(SCENARIOS).map(([name, { title }]) => `  ${name.padEnd(14)} ${title}`),
 ].join("\n");

@@ -4,9 +4,9 @@ import net from "node:net";
 import { open, PROVIDERS, resultsOf, sleep, until } from "../../smoke/support/harness.mjs";
 import { script } from "../../smoke/support/upstream.mjs";
 import { ENDLESS_TOOLS } from "../support/fakes.mjs";
-import { figure, median, quantile } from "../support/figures.mjs";
+import { figure, quantile } from "../support/figures.mjs";
 import { eventsIn, repeat, SHORT_TURN, textOfWhole } from "../support/load.mjs";
-import { peakMiB, residentMiB } from "../support/usage.mjs";
+import { besideAnotherUser } from "./bystander.mjs";
 
 /**
  * @typedef {import("./scenario.mjs").Scenario} Scenario
@@ -30,24 +30,13 @@ const MEMORY_GROWTH_MIB = 150;
 const secondsSince = (began) => (performance.now() - began) / 1000;
 
 /**
- * Runs `abuse` while another user takes one turn after another.
+ * Runs `abuse`, which another user must not notice.
  * @type {(stage: Stage, server: Server, abuse: () => Promise<void>) => Promise<void>}
  */
-async function unnoticed({ show, atMost }, { pid, load }, abuse) {
-  const otherTurn = () => sleep(20).then(() => load.turn(SHORT_TURN));
-  const calm = await repeat(20, 1, otherTurn);
-  const before = residentMiB(pid);
-  /** @type {number[]} */
-  const waits = [];
-  let isOver = false;
-  async function otherUser() {
-    while (!isOver) waits.push(await otherTurn());
-  }
-  await Promise.all([otherUser(), abuse().finally(() => (isOver = true))]);
-  const medians = `${figure(median(calm))} ms before and ${figure(median(waits))} ms meanwhile`;
-  show(`Another user's ${figure(waits.length)} turns, all complete; median time to the first token`, medians);
-  atMost("Its 99th percentile", quantile(waits, 0.99), NOTICEABLE_MS, "ms");
-  atMost("Growth of memory at the peak", peakMiB(pid) - before, MEMORY_GROWTH_MIB, "MiB");
+async function unnoticed(stage, server, abuse) {
+  const { waits, growthMiB } = await besideAnotherUser(stage, server, abuse);
+  stage.atMost("Its 99th percentile", quantile(waits, 0.99), NOTICEABLE_MS, "ms");
+  stage.atMost("Growth of memory at the peak", growthMiB, MEMORY_GROWTH_MIB, "MiB");
 }
 
 /**

@@ -1,10 +1,11 @@
 // What ten times as much of something costs in CPU.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { bodyOf, open, until } from "../../smoke/support/harness.mjs";
+import { bodyOf, named, open, until } from "../../smoke/support/harness.mjs";
 import { says, startMcp } from "../../smoke/support/services.mjs";
+import { script } from "../../smoke/support/upstream.mjs";
 import { figure, median } from "../support/figures.mjs";
-import { repeat, SHORT_TURN, TOOL_TURN } from "../support/load.mjs";
+import { repeat, SHORT_TURN, textOfWhole, TOOL_TURN } from "../support/load.mjs";
 import { cpuMeter } from "../support/usage.mjs";
 
 /**
@@ -17,6 +18,8 @@ import { cpuMeter } from "../support/usage.mjs";
 /** The ratio allowed where the job stays the same, and where it grows tenfold. Both leave room for noise. */
 const SAME = 1.5;
 const TENFOLD = 10 * SAME;
+/** The ratio allowed between a turn in a very long session and one in a short session. */
+const LONG_SESSION = 1.25;
 const ROUNDS = 5;
 const STORES = { memory: {}, SQLite: { DATABASE_URL: "sqlite://sessions.db" } };
 
@@ -44,20 +47,9 @@ async function compare({ atMost, sized }, what, sides, { limit, times = 60 }) {
 /** @type {(server: Server, sessionId: string, messages: number) => Promise<unknown>} */
 const fill = ({ load }, sessionId, messages) => repeat(messages / 2, 1, () => load.turn(SHORT_TURN, { sessionId }));
 
-/** @type {(server: Server, sessionId: string) => Promise<number>} */
-async function storedMessages({ get }, sessionId) {
-  let [count, before] = [0, ""];
-  do {
-    const { body } = await get(`/sessions/${sessionId}?limit=1000&before=${before}`);
-    count += body.messages.length;
-    before = body.olderCursor;
-  } while (before);
-  return count;
-}
-
 /** @type {Scenario} */
 export const history = {
-  title: "Ten times the history sent to the model, and a session of 10,000 messages",
+  title: "Ten times the history sent to the model",
   seconds: 600,
   async run(stage) {
     const sides = [];
@@ -67,22 +59,69 @@ export const history = {
       sides.push({ amount, pid: server.pid, work: () => server.load.turn(SHORT_TURN, { sessionId: "s" }) });
     }
     await compare(stage, "A turn by messages sent", sides, { limit: TENFOLD });
+  },
+};
 
+const TURNS_PER_BRANCH = 5;
+
+/**
+ * Takes a few turns and then edits or regenerates the last, `count` times. The conversation goes on from each new
+ * branch, so the active path has every turn.
+ * @type {(server: Server, sessionId: string, count: number) => Promise<unknown>}
+ */
+function fillWithBranches(server, sessionId, count) {
+  /** @param {object} request */
+  async function turn(request) {
+    const events = await server.stream({ sessionId, ...request }, { agent: server.load.agent });
+    assert.equal(textOfWhole(events), "t0 ");
+    return events;
+  }
+  return repeat(count, 1, async (i) => {
+    await fill(server, sessionId, 2 * (TURNS_PER_BRANCH - 1));
+    const [asked] = named(await turn({ message: script(...SHORT_TURN) }), "messageAddedEvent");
+    const fromMessage = asked.data.message.trackingId;
+    await turn(i % 2 ? { fromMessage, regenerate: true } : { fromMessage, message: script(...SHORT_TURN) });
+  });
+}
+
+/** @type {(server: Server, sessionId: string) => Promise<{metadata?: {versions?: string[]}}[]>} */
+async function activePath({ get }, sessionId) {
+  const messages = [];
+  let before = "";
+  do {
+    const { body } = await get(`/sessions/${sessionId}?limit=1000&before=${before}`);
+    messages.unshift(...body.messages);
+    before = body.olderCursor;
+  } while (before);
+  return messages;
+}
+
+/** @type {Scenario} */
+export const branches = {
+  title: "A session of 10,000 messages with 1,000 branches",
+  seconds: 600,
+  async run(stage) {
+    const [short, times, count] = [40, 150, stage.sized(1000)];
+    const long = 2 * TURNS_PER_BRANCH * count;
     for (const [store, settings] of Object.entries(STORES)) {
-      const server = await stage.start({ settings });
+      // The model gets as many messages on both sides, so that only what is stored differs.
+      const server = await stage.start({ settings: { ...settings, HISTORY_MAX_MESSAGES: short } });
       const { pid, load } = server;
-      // Each turn adds to its session, so the short side spreads its turns over many.
-      const shortSessions = stage.sized(60);
-      await repeat(shortSessions, 10, (i) => fill(server, `short${i}`, 40));
-      const amount = 2 * stage.sized(5000);
-      await fill(server, "long", amount);
-      assert.equal(await storedMessages(server, "long"), amount);
+      // Each turn adds to its session, so the short side has a session for each turn of a round.
+      await repeat(stage.sized(times), 10, (i) => fill(server, `short${i}`, short));
+      await fillWithBranches(server, "long", count);
+      const path = await activePath(server, "long");
+      const forks = path.filter(({ metadata }) => metadata?.versions?.length === 2).length;
+      assert.equal(forks, count, `${forks} messages have a second version, not ${count}`);
+      assert.equal(path.length, long, `the active path has ${path.length} messages, not ${long}`);
+      stage.show(`Branches along the active path in ${store}`, forks);
       /** @type {Side[]} */
-      const sessions = [
-        { amount: 40, pid, work: (i) => load.turn(SHORT_TURN, { sessionId: `short${i % shortSessions}` }) },
-        { amount, pid, work: () => load.turn(SHORT_TURN, { sessionId: "long" }) },
+      const sides = [
+        { amount: short, pid, work: (i) => load.turn(SHORT_TURN, { sessionId: `short${i}` }) },
+        { amount: long, pid, work: () => load.turn(SHORT_TURN, { sessionId: "long" }) },
       ];
-      await compare(stage, `A turn by messages stored in ${store}`, sessions, { limit: SAME });
+      await compare(stage, `A turn by messages stored in ${store}`, sides, { limit: LONG_SESSION, times });
+      await server.stop();
     }
   },
 };

@@ -17,6 +17,12 @@ export function quantile(values, share) {
 export const median = (values) => quantile(values, 0.5);
 
 /**
+ * The time from each of these moments to the next.
+ * @param {number[]} times
+ */
+export const gaps = (times) => times.slice(1).map((time, i) => time - times[i]);
+
+/**
  * Three significant digits, or all of a count.
  * @param {number} value
  */

@@ -13,6 +13,7 @@ import { RELEASED } from "./fakes.mjs";
  *
  * @typedef {object} Protocol how a server is asked, and how its answer is read
  * @property {string} path
+ * @property {http.OutgoingHttpHeaders} [headers]
  * @property {(message: string, sessionId?: string) => object} request
  * @property {(body: string, toolCalls: number) => Promise<string>} textOf fails unless the answer ended well
  */
@@ -89,9 +90,10 @@ export function loadOn(owner, url, protocol = CHAT) {
   const agent = new http.Agent({ keepAlive: true, timeout: 3000 });
   owner.after(() => agent.destroy());
 
+  const { path, headers } = protocol;
   /** @type {(message: string, sessionId?: string) => Promise<http.IncomingMessage>} */
   const ask = (message, sessionId) =>
-    open(url + protocol.path, { method: "POST", body: protocol.request(message, sessionId), agent });
+    open(url + path, { method: "POST", body: protocol.request(message, sessionId), headers, agent });
 
   /**
    * Resolves at an answer's first delta, with the time and a promise of all its text.
