@@ -3,9 +3,14 @@
 export type Json = any;
 export type Row = Record<string, Json>;
 
+export interface Caller {
+  trusted: boolean;
+  userId?: string;
+}
+
 export interface Status {
   model: { provider: string; id?: string; problem?: string };
-  caller: { trusted: boolean; userId?: string };
+  caller: Caller;
   version: string;
 }
 

@@ -1,6 +1,5 @@
 // Requests to the server. Every path is relative to the page, so BASE_PATH and proxies need no setting here.
-import { inTab, onDevice } from "./storage.js";
-import { Store } from "./store.js";
+import { signIn } from "./sign-in.js";
 
 /** @import { Json, Tool } from "../types.js" */
 
@@ -20,28 +19,21 @@ export const statusOf = (error) => (error instanceof ApiError ? error.status : 0
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-class Credential extends Store {
-  value = inTab.get("credential") || onDevice.get("credential");
-  /** The server has answered 401 since this value was set. */
-  refused = false;
-
-  /** @param {string} value @param {boolean} remember */
-  set(value, remember) {
-    inTab.set("credential", remember ? "" : value);
-    onDevice.set("credential", remember ? value : "");
-    this.value = value;
-    this.refused = false;
-    this.changed();
-  }
-}
-
-export const credential = new Credential();
-
-/** @typedef {{method?: string, body?: Json, headers?: Record<string, string>, signal?: AbortSignal}} Options */
+/**
+ * @typedef {object} Options
+ * @property {string} [method]
+ * @property {Json} [body]
+ * @property {Record<string, string>} [headers]
+ * @property {AbortSignal} [signal]
+ * @property {string} [credential] one to try, in place of the sign-in's
+ */
 
 /** @param {string} path @param {Options} [options] */
-export async function request(path, { method = "GET", body, headers, signal } = {}) {
-  const token = credential.value;
+export async function request(path, { method = "GET", body, headers, signal, credential } = {}) {
+  // A retry or a queued request can outlive the user who made it.
+  signIn.catchUp();
+  if (signIn.ended) throw new ApiError("You are signed out.", 401);
+  const token = credential ?? signIn.credential;
   const response = await fetch(path, {
     method,
     signal,
@@ -57,10 +49,7 @@ export async function request(path, { method = "GET", body, headers, signal } = 
   });
   if (response.ok) return response;
 
-  if (response.status === 401 && token === credential.value) {
-    credential.refused = true;
-    credential.changed();
-  }
+  if (response.status === 401 && token === signIn.credential) signIn.refuse();
   // A proxy's error page is not JSON.
   const refusal = await response.json().catch(() => undefined);
   throw new ApiError(refusal?.error ?? `The server answered ${response.status}.`, response.status, refusal?.code);
@@ -74,10 +63,6 @@ export const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;
 
 /** @returns {Promise<Tool[]>} */
 export const listTools = async () => (await json("mcp/tools")).tools;
-
-/** `crypto.randomUUID` is missing on plain HTTP. */
-export const randomId = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
 /** Waits longer after each failure, with jitter so that a restarted server is not met by every tab at once. */
 export function backOff(/** @type {number} */ failures) {

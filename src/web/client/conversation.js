@@ -1,6 +1,7 @@
 // One open conversation. Sending only starts a turn; all that is shown comes from following the session's events
 // from a cursor. A reload, a second tab, a lost network and a restarted server are therefore one case.
-import { backOff, json, messageOf, randomId, sessionPath, statusOf } from "./api.js";
+import { backOff, json, messageOf, sessionPath, statusOf } from "./api.js";
+import { randomId } from "./ids.js";
 import { Store } from "./store.js";
 import { readEvents } from "./stream.js";
 import { Transcript } from "./transcript.js";

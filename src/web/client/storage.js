@@ -18,9 +18,12 @@ function shelf(area) {
     /** @param {string} name @param {string} value */
     set: (name, value) =>
       attempt((storage) => (value ? storage.setItem(prefix + name, value) : storage.removeItem(prefix + name))),
-    clear: () =>
+    /** @param {string[]} kept */
+    clear: (...kept) =>
       attempt((storage) => {
-        for (const key of Object.keys(storage)) if (key.startsWith(prefix)) storage.removeItem(key);
+        for (const key of Object.keys(storage)) {
+          if (key.startsWith(prefix) && !kept.includes(key.slice(prefix.length))) storage.removeItem(key);
+        }
       }),
   };
 }

@@ -1,4 +1,5 @@
 // The page's frame: which conversation is open, which panels show, and when to look for news.
+import { addressOf, claimAddress, pushAddress, sessionInAddress } from "../client/address.js";
 import { Conversation } from "../client/conversation.js";
 import { Sessions } from "../client/sessions.js";
 import { html, useEffect, useLayoutEffect, useState } from "../kit.js";
@@ -6,7 +7,7 @@ import { Composer } from "./composer.js";
 import { useEvent, useMedia, useStore } from "./hooks.js";
 import { Icon } from "./icons.js";
 import { Inspector } from "./inspector.js";
-import { addressOf, Sidebar, titleOf } from "./sidebar.js";
+import { Sidebar, titleOf } from "./sidebar.js";
 import { Thread } from "./thread.js";
 import { IconButton, Notice } from "./widgets.js";
 
@@ -15,7 +16,7 @@ import { IconButton, Notice } from "./widgets.js";
 /** An idle conversation holds no stream, so this is how soon a turn from another tab or device shows. */
 const POLL_MS = 2500;
 
-const fromAddress = () => new Conversation(new URLSearchParams(location.search).get("session"));
+const fromAddress = () => new Conversation(sessionInAddress());
 
 /** Keeps the conversation and the list up to date. @param {Conversation} conversation @param {Sessions} sessions */
 function useNews(conversation, sessions) {
@@ -68,17 +69,18 @@ export function Chat({ status }) {
   const { id, phase } = conversation;
   const listed = sessions.list.find((session) => session.id === id);
   const title = listed ? titleOf(listed) : conversation.title;
-  useEffect(() => void (document.title = title ? `${title} · Rejoin` : "Rejoin"), [title]);
   useLayoutEffect(() => {
-    if (phase === "ready") history.replaceState(null, "", addressOf(id));
-  }, [id, phase]);
+    document.title = title ? `${title} · Rejoin` : "Rejoin";
+    return () => void (document.title = "Rejoin");
+  }, [title]);
+  useLayoutEffect(() => claimAddress(phase === "ready" ? addressOf(id) : undefined), [conversation, phase]);
   useEvent(window, "popstate", () => setConversation(fromAddress()));
 
   /** @param {string | null} sessionId */
   function open(sessionId) {
     if (narrow) setSidebar(false);
     if (sessionId === id) return;
-    history.pushState(null, "", sessionId ? addressOf(sessionId) : location.pathname);
+    pushAddress(sessionId);
     setConversation(fromAddress());
   }
 

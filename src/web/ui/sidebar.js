@@ -1,5 +1,5 @@
-import { credential } from "../client/api.js";
-import { inTab } from "../client/storage.js";
+import { addressOf } from "../client/address.js";
+import { signIn } from "../client/sign-in.js";
 import { html, useId, useLayoutEffect, useRef, useState } from "../kit.js";
 import { useElement } from "./hooks.js";
 import { Icon, Logo } from "./icons.js";
@@ -12,9 +12,6 @@ import { Confirm, IconButton, isComposing, Notice } from "./widgets.js";
 const DAY_MS = 86_400_000;
 const ACTIVITY = { idle: "", running: "Answer in progress", interrupted: "Paused" };
 
-/** @param {string} id */
-export const addressOf = (id) => `?session=${encodeURIComponent(id)}`;
-
 /** @param {Session} session */
 export const titleOf = ({ title }) => title || "Untitled";
 
@@ -22,12 +19,6 @@ export const titleOf = ({ title }) => title || "Untitled";
 function periodOf({ updatedAt }) {
   const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - Date.parse(updatedAt)) / DAY_MS);
   return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days <= 7 ? "Past week" : "Earlier";
-}
-
-function signOut() {
-  inTab.clear();
-  credential.set("", false);
-  location.assign(location.pathname);
 }
 
 /**
@@ -79,7 +70,7 @@ export function Sidebar({ sessions, currentId, status, drawer, onOpen, onClose }
           <div class="muted">${[status.model.provider, status.caller.userId].filter(Boolean).join(" · ")}</div>
         </div>
         <${ThemeButton} />
-        ${credential.value && html`<${IconButton} icon="leave" label="Sign out" onClick=${signOut} />`}
+        ${signIn.credential && html`<${IconButton} icon="leave" label="Sign out" onClick=${() => signIn.signOut()} />`}
       </div>
       ${doomed && html`
         <${Confirm} title="Delete this conversation?" verb="Delete" onClose=${finishDeleting}>
