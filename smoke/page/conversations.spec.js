@@ -1,6 +1,6 @@
-import { createHmac } from "node:crypto";
 import { startServer } from "../support/harness.mjs";
 import { expect, showing, test } from "./support/fixtures.js";
+import { JWT_SECRET, tokenOf } from "./support/users.js";
 
 test("an example question starts a conversation, which gets its own URL", async ({ start, page, chat }) => {
   await start({ env: { BUILTIN_TOOLS: "calculate" } });
@@ -129,17 +129,8 @@ test("a credential is asked for, refused if wrong, and forgotten on request", as
 });
 
 test("a user sees their own chats, and cannot approve for the back end", async ({ start, page, chat, context }) => {
-  const secret = "a-secret-for-the-page-tests-0123456789";
-  const tokenOf = (sub) => {
-    const parts = [
-      { alg: "HS256", typ: "JWT" },
-      { sub, exp: Math.floor(Date.now() / 1000) + 3600 },
-    ];
-    const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
-    return `${signed}.${createHmac("sha256", secret).update(signed).digest("base64url")}`;
-  };
   const backend = "a-key-for-the-page-tests-0123456789";
-  const env = { JWT_SECRET: secret, API_KEYS: backend, BACKEND_APPROVAL_TOOLS: "calculate" };
+  const env = { JWT_SECRET, API_KEYS: backend, BACKEND_APPROVAL_TOOLS: "calculate" };
   const { server, model } = await start({ env });
   await server.chat({ message: "theirs" }, { authorization: `Bearer ${tokenOf("user-2")}` });
   await page.getByLabel("API key or token").fill(tokenOf("user-1"));

@@ -1,4 +1,4 @@
-import { chatOn, expect, test } from "./support/fixtures.js";
+import { chatOn, expect, streamsOf, test } from "./support/fixtures.js";
 
 /** Starts a turn and leaves it open after its first words. */
 async function midAnswer(chat, model) {
@@ -27,14 +27,6 @@ async function loseNetwork(context) {
     isLost = false;
     return context.setOffline(false);
   };
-}
-
-/** The streams that a page holds open. */
-function streamsOf(page) {
-  const open = new Set();
-  page.on("request", (request) => request.url().includes("/stream") && open.add(request));
-  for (const end of ["requestfinished", "requestfailed"]) page.on(end, (request) => open.delete(request));
-  return open;
 }
 
 test("a reload in the middle of an answer carries on", async ({ start, page, chat }) => {

@@ -35,6 +35,14 @@ export function chatOn(page) {
   };
 }
 
+/** The streams that a page holds open. */
+export function streamsOf(page) {
+  const open = new Set();
+  page.on("request", (request) => request.url().includes("/stream") && open.add(request));
+  for (const end of ["requestfinished", "requestfailed"]) page.on(end, (request) => open.delete(request));
+  return open;
+}
+
 export const test = base.extend({
   /** Stops what the shared harness starts, as a `node:test` context would. */
   // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
