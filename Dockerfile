@@ -3,7 +3,7 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked \
-    cargo build --release --locked --bin rejoin && cp target/release/rejoin /rejoin
+    cargo build --profile dist --features jemalloc --locked --bin rejoin && cp target/dist/rejoin /rejoin
 
 FROM debian:bookworm-slim
 RUN apt-get update \

@@ -16,7 +16,7 @@ x-node: &node
   init: true
   restart: unless-stopped
   # Longer than SHUTDOWN_GRACE_MS, so that a node hands its turns over before it is killed.
-  stop_grace_period: 35s
+  stop_grace_period: 45s
 
 services:
   rejoin-1: *node

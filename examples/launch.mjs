@@ -51,7 +51,7 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
 export function runRejoin(toolsFile, settings) {
   const manifest = fileURLToPath(new URL("../Cargo.toml", import.meta.url));
   const { REJOIN_BIN } = process.env;
-  const [command, ...args] = REJOIN_BIN ? [REJOIN_BIN] : ["cargo", "run", "--release", "--manifest-path", manifest];
+  const [command, ...args] = REJOIN_BIN ? [REJOIN_BIN] : ["cargo", "run", "--manifest-path", manifest];
   const onlyTheseTools = {
     TOOLS_FILE: fileURLToPath(toolsFile),
     BUILTIN_TOOLS: "none",

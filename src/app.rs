@@ -3,10 +3,11 @@
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
 use clap::Parser;
+use futures_util::future::OptionFuture;
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::{Builder, Runtime},
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -15,7 +16,7 @@ use crate::{
     check,
     config::{self, Command, Secrets, ServerSettings, Settings, StartError},
     http::{self, Access},
-    intervention::{Chain, Intervention, ToolLimit},
+    intervention::{Intervention, Policies, ToolLimit},
     model, outbound,
     session::Sessions,
     store,
@@ -54,8 +55,8 @@ impl Rejoin {
         self
     }
 
-    /// Does all that the binary does: reads `.env`, the environment and the flags, and serves until SIGTERM or
-    /// Ctrl-C.
+    /// Does all that the binary does: reads `.env`, the environment and the flags, and serves until SIGTERM,
+    /// SIGHUP or Ctrl-C.
     ///
     /// Call it from `main` before any thread is started, since it adds `.env` to the environment. It starts its own
     /// runtime; inside one, use [`Rejoin::serve`].
@@ -103,6 +104,7 @@ impl Rejoin {
     async fn serve_on_signals(self, settings: Settings) -> Result<(), StartError> {
         let listen = |kind| signal(kind).map_err(|error| StartError(format!("signals cannot be handled: {error}")));
         let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+        let mut hang_up = (!is_ignored(libc::SIGHUP)).then(|| listen(SignalKind::hangup())).transpose()?;
         // Handled, a file size limit fails the write rather than killing the process.
         let _too_large = listen(SignalKind::from_raw(libc::SIGXFSZ))?;
         let access = Access::new(&settings)?;
@@ -111,6 +113,7 @@ impl Rejoin {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
+                Some(_) = OptionFuture::from(hang_up.as_mut().map(Signal::recv)) => {}
             }
             shutdown.cancel();
             // A second Ctrl-C does not wait.
@@ -134,7 +137,7 @@ impl Rejoin {
         access.check_exposure(address.ip().is_loopback())?;
         let exporter = Exporter::start().await?;
         let agent = self.agent(&settings).await?;
-        let store = store::open(&settings.store).await?;
+        let store = store::open(&settings.store, agent.clock.clone()).await?;
         let (max_turns, max_connections) = share_descriptors(settings.server.max_active_turns);
         let sessions = Sessions::new(&settings, agent, store.clone(), max_turns);
         let agent = sessions.agent.clone();
@@ -150,8 +153,8 @@ impl Rejoin {
         let server = tokio::spawn(http::serve(listener, router, max_connections, stop.clone()));
 
         shutdown.await;
-        tracing::info!("Shutting down");
-        sessions.drain(settings.server.shutdown_grace_ms).await;
+        tracing::info!(grace = ?settings.shutdown_grace(), "Shutting down");
+        sessions.drain(settings.shutdown_grace()).await;
         stop.cancel();
         drop(upkeep);
         let (_, (), ()) = tokio::join!(server, agent.tools.close(), exporter.stop());
@@ -171,12 +174,22 @@ impl Rejoin {
             model_settings: settings.model.clone(),
             tool_settings: settings.tools.clone(),
             call_log: settings.tools.tool_call_log.as_deref().map(CallLog::open).transpose()?,
-            policies: Chain::new(settings, self.interventions, secrets.clone()).await?,
+            policies: Policies::new(settings, self.interventions, secrets.clone()).await?,
             tool_limit: ToolLimit::new(&settings.policies),
+            clock: Arc::default(),
             handing_over: CancellationToken::new(),
             tools,
             secrets,
         })
+    }
+}
+
+/// A server that was started with `nohup` is meant to outlive its terminal, and a handler would undo that.
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: with no new action, `sigaction` only fills in the old one, for which all zeroes is a valid value.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }
 

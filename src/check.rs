@@ -67,7 +67,7 @@ async fn ask(agent: &Agent) -> Result<(), String> {
         max_tokens: TRIAL_TOKENS,
         temperature: settings.temperature,
     };
-    let mut chunks = async { agent.model.prepare(request).await?.await }.await.map_err(|error| error.message)?;
+    let mut chunks = agent.model.stream(request).await.map_err(|error| error.message)?;
     while let Some(chunk) = chunks.next().await {
         chunk.map_err(|error| error.message)?;
     }

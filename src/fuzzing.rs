@@ -8,9 +8,7 @@ use serde_json::json;
 use crate::{
     intervention::terms::{Scanner, Terms},
     model::{
-        Chunk, anthropic,
-        bedrock::frames::Frames,
-        openai,
+        Chunk, anthropic, openai,
         sse::{Decoder, Dialect},
         thinking::{Tags, ThinkingFilter},
     },
@@ -40,29 +38,8 @@ pub fn stream_adapters(input: &[u8]) {
     }
     let Some((&size, bytes)) = input.split_first() else { return };
     let size = usize::from(size % 16) + 1;
-    let frames = |bytes: &[u8], size| {
-        let (mut frames, mut chunks) = (Frames::default(), Vec::new());
-        let fed = bytes.chunks(size).try_for_each(|piece| frames.feed(piece, &mut chunks));
-        (chunks, fed.is_ok())
-    };
-    for bytes in [bytes, &framed(bytes)] {
-        assert_eq!(frames(bytes, size), frames(bytes, usize::MAX));
-    }
     assert_eq!(read::<anthropic::Events>(bytes, size), read::<anthropic::Events>(bytes, usize::MAX));
     assert_eq!(read::<openai::Events>(bytes, size), read::<openai::Events>(bytes, usize::MAX));
-}
-
-/// Bedrock frames with right checksums, which a fuzzer would seldom hit on. The byte 255 parts them, and each part
-/// starts with the length of its headers.
-fn framed(parts: &[u8]) -> Vec<u8> {
-    let frame = |(&headers, content): (&u8, &[u8])| {
-        let mut frame = [content.len() as u32 + 16, headers.into()].map(u32::to_be_bytes).concat();
-        frame.extend(crc32fast::hash(&frame).to_be_bytes());
-        frame.extend(content);
-        frame.extend(crc32fast::hash(&frame).to_be_bytes());
-        frame
-    };
-    parts.split(|&byte| byte == u8::MAX).filter_map(<[u8]>::split_first).flat_map(frame).collect()
 }
 
 /// Text and reasoning are parted alike wherever the deltas end.
@@ -131,12 +108,5 @@ mod tests {
         on_text("moderation", moderation);
         on_text("url_templates", url_templates);
         seeds("stream_adapters").iter().for_each(|seed| stream_adapters(seed));
-    }
-
-    #[test]
-    fn the_frames_made_for_the_fuzzer_pass_their_checksums() {
-        let (mut frames, seed) = (Frames::default(), include_bytes!("../fuzz/seeds/stream_adapters/bedrock-parts"));
-
-        assert!(frames.feed(&framed(&seed[1..]), &mut Vec::new()).is_ok() && frames.has_stopped);
     }
 }

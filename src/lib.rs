@@ -66,7 +66,6 @@ mod model;
 mod outbound;
 mod protocol;
 mod session;
-mod silence;
 mod store;
 mod telemetry;
 mod tool;

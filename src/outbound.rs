@@ -2,18 +2,17 @@
 
 use std::{error::Error, sync::LazyLock, time::Duration};
 
-use bytes::BufMut;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{
     Client, Response, Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
+    header::{HeaderName, HeaderValue},
     redirect::Policy,
 };
 
 /// Idle connections hold descriptors that open streams need.
 pub const MAX_IDLE_CONNECTIONS: usize = 256;
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-pub const USER_AGENT: &str = concat!("rejoin/", env!("CARGO_PKG_VERSION"));
+const USER_AGENT: &str = concat!("rejoin/", env!("CARGO_PKG_VERSION"));
 
 /// The client for `url`. Reading the system's root certificates takes time and memory, and fails where
 /// there are none, so it waits for the first HTTPS request.
@@ -51,14 +50,6 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Stri
     let value =
         HeaderValue::try_from(value).map_err(|_| format!("the header {name} cannot hold control characters"))?;
     Ok((name, value))
-}
-
-/// The lines of an HTTP/1.1 head that follow its first, and the blank one that ends it.
-pub fn put_headers(head: &mut impl BufMut, headers: &HeaderMap) {
-    for (name, value) in headers {
-        [name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"].iter().for_each(|piece| head.put_slice(piece));
-    }
-    head.put_slice(b"\r\n");
 }
 
 /// Reads a body until it ends or has more than `limit` bytes.

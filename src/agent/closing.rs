@@ -2,35 +2,24 @@
 
 use std::sync::Arc;
 
-use super::{Halt, Turn, state::Step};
+use super::{Closed, Halt, Outcome, Turn, state::Step};
 use crate::{
-    protocol::{
-        AgentEvent, AgentResult, Component, Done, Event, EventId, Message, Role, StopReason, TurnError, now, timestamp,
-        wire_name,
-    },
+    protocol::{AgentEvent, AgentResult, Done, Event, Message, Role, StopReason, TurnError, timestamp, wire_name},
     telemetry::metrics::METRICS,
 };
 
-/// What a finished turn changes in its session, besides the events in its outbox.
-pub struct Closed {
-    /// Each new message, with the event that added it and the components that its calls drew.
-    pub added: Vec<(EventId, Arc<Message>, Vec<Component>)>,
-    pub removed_from: Option<EventId>,
-    pub is_paused: bool,
-}
-
 impl Turn {
-    pub fn close(mut self, outcome: Result<StopReason, Halt>) -> Closed {
+    pub fn close(mut self, outcome: Outcome) {
         let label = match outcome {
             Ok(stop_reason) => self.succeed(stop_reason),
             Err(Halt::Cancelled | Halt::HandOver) => {
                 self.keep_reply_so_far();
-                self.cut_calls_short("the turn was cancelled");
+                self.cut_step_short("the turn was cancelled");
                 self.succeed(StopReason::Cancelled)
             }
             Err(Halt::Failed { code, message }) => {
                 self.abandon_attempt(&message);
-                self.cut_calls_short("the turn failed");
+                self.cut_step_short("the turn failed");
                 tracing::warn!(code, problem = message, "A turn failed");
                 self.span.fail(code);
                 self.outbox.push(&Event::Error(TurnError { message, code: code.into(), turn_id: self.id }));
@@ -50,13 +39,17 @@ impl Turn {
             None if state.since_prompt == 0 => 0,
             None => state.since_prompt + messages.len() - earlier,
         };
-        state.step = progress.step;
+        (state.step, state.unknown_calls) = (progress.step, progress.unknown_calls);
         outbox.save(&state);
         let drawn_by =
             |id| progress.placed_components.iter().filter(move |(at, _)| *at == id).map(|(_, drawn)| drawn.clone());
         let added =
             ids.into_iter().zip(messages).skip(earlier).map(|(id, message)| (id, message, drawn_by(id).collect()));
-        Closed { added: added.collect(), removed_from: progress.removed_from, is_paused: state.step.is_some() }
+        outbox.close(Closed {
+            added: added.collect(),
+            removed_from: progress.removed_from,
+            is_paused: state.step.is_some(),
+        });
     }
 
     /// Emits the last events, and gives the outcome's name.
@@ -68,27 +61,20 @@ impl Turn {
         self.emit(AgentEvent::AgentResult { result: AgentResult::Result { stop_reason, last_message } });
 
         let progress = &mut self.progress;
-        super::model_call::trace_reply(&self.span, &reply, stop_reason, progress.usage);
-        progress.used.sort();
+        self.span.set_reply(&reply, stop_reason, progress.usage);
+        progress.tools_used.sort();
         let paused_step = progress.step.iter().filter(|_| stop_reason == StopReason::Interrupt);
         self.outbox.push(&Event::Done(Done {
             session_id: self.scope.session_id.clone().unwrap_or_default(),
             turn_id: self.id,
             reply,
             stop_reason,
-            tool_calls_used: progress.used.drain(..).map(|(_, name)| name).collect(),
+            tool_calls_used: progress.tools_used.drain(..).map(|used| used.name).collect(),
             usage: progress.usage,
-            timestamp: timestamp(now()),
+            timestamp: timestamp(self.agent.clock.now()),
             interrupts: paused_step.flat_map(Step::interrupts).cloned().collect(),
             components: std::mem::take(&mut progress.components),
         }));
         wire_name(stop_reason)
-    }
-
-    /// Adds a message to the session, unless it is empty.
-    pub(super) fn add(&mut self, message: Arc<Message>) {
-        if !message.content.is_empty() {
-            self.emit(AgentEvent::MessageAdded { message });
-        }
     }
 }

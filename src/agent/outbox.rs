@@ -1,103 +1,125 @@
-//! Where a turn leaves its events for whoever runs it.
+//! The channel from a turn to whoever stores its events.
 //!
-//! The runner polls the turn, and whenever that has to wait, stores what is here before polling it again. So a
-//! slow store holds the turn back, and nothing piles up. Only while its opening is stored does a turn go on.
+//! The turn does not wait for each write: what it emits meanwhile goes into the next one. It waits only when the
+//! outbox is full, and before a call with side effects.
 
-use std::{future::poll_fn, sync::Arc, task::Poll};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::State;
-use crate::protocol::{Batch, Event, EventId, Framer, to_json};
+use crate::protocol::{Batch, Component, Event, EventId, Framer, Message, to_json};
 
 const FULL_AT_BYTES: usize = 64 << 10;
 
-#[derive(Clone)]
-pub struct Outbox(Arc<Mutex<Pending>>);
+/// The turn's end of the channel. Dropping it ends the channel.
+pub struct Outbox(Arc<Shared>);
+
+pub struct OutboxReader(Arc<Shared>);
+
+struct Shared {
+    pending: Mutex<Pending>,
+    wakes_reader: Notify,
+    wakes_turn: Notify,
+}
 
 struct Pending {
     framer: Framer,
     state: Option<String>,
+    closed: Option<Box<Closed>>,
+    needs_disk: bool,
     stored: EventId,
-    /// The turn waits for the events up to this one.
-    awaited: EventId,
-    is_durable: bool,
+    has_turn: bool,
 }
 
 /// What is to be stored in one write.
 pub struct Parcel {
     pub batch: Batch,
     pub state: Option<String>,
+    pub closed: Option<Box<Closed>>,
     /// It has to reach the disk.
     pub is_durable: bool,
 }
 
+/// What a finished turn changes in its session, besides its events and its state.
+pub struct Closed {
+    /// Each new message, with the event that added it and the components that its calls drew.
+    pub added: Vec<(EventId, Arc<Message>, Vec<Component>)>,
+    pub removed_from: Option<EventId>,
+    pub is_paused: bool,
+}
+
 impl Outbox {
-    pub(super) fn after(last: EventId, has_runner: bool) -> Self {
-        // A call outside any session has nobody to store its events, and never waits for that.
-        let stored = if has_runner { last } else { EventId::MAX };
-        let pending = Pending { framer: Framer::after(last), state: None, stored, awaited: last, is_durable: false };
-        Self(Arc::new(Mutex::new(pending)))
+    pub fn after(last: EventId) -> Self {
+        let framer = Framer::after(last);
+        let pending = Pending { framer, state: None, closed: None, needs_disk: false, stored: last, has_turn: true };
+        Self(Arc::new(Shared { pending: Mutex::new(pending), wakes_reader: Notify::new(), wakes_turn: Notify::new() }))
     }
 
-    pub(super) fn push(&self, event: &Event) -> EventId {
-        self.0.lock().framer.push(event)
+    pub fn reader(&self) -> OutboxReader {
+        OutboxReader(self.0.clone())
     }
 
-    /// Stored with the next events.
-    pub(super) fn save(&self, state: &State) {
-        self.0.lock().state = Some(to_json(state));
+    pub fn push(&self, event: &Event) -> EventId {
+        self.0.wakes_reader.notify_one();
+        self.0.pending.lock().framer.push(event)
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.pending_bytes() >= FULL_AT_BYTES
+    /// It is stored with the next events.
+    pub fn save(&self, state: &State) {
+        self.0.pending.lock().state = Some(to_json(state));
     }
 
-    /// Returns once all that was pushed is stored, and if `is_durable`, on disk.
-    pub(super) async fn flush(&self, is_durable: bool) {
-        self.0.lock().is_durable = is_durable;
-        let last = self.0.lock().framer.last();
-        self.flush_through(last).await;
+    pub fn close(self, closed: Closed) {
+        self.0.pending.lock().closed = Some(Box::new(closed));
     }
 
-    /// Returns once the event `id` is stored.
-    pub(super) async fn flush_through(&self, id: EventId) {
-        self.wait_for(id, |_| false).await;
+    pub async fn wait_for_room(&self) {
+        while self.0.pending.lock().framer.pending_bytes() >= FULL_AT_BYTES {
+            self.0.wakes_turn.notified().await;
+        }
     }
 
-    /// Returns once the event `id` is on its way to the store.
-    pub(super) async fn dispatch_through(&self, id: EventId) {
-        self.wait_for(id, |framer| !framer.holds(id)).await;
+    /// Returns once the events that were just pushed are on disk.
+    pub async fn wait_for_disk(&self) {
+        self.0.pending.lock().needs_disk = true;
+        let last = self.0.pending.lock().framer.last();
+        while self.0.pending.lock().stored < last {
+            self.0.wakes_turn.notified().await;
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        self.0.pending.lock().has_turn = false;
+        self.0.wakes_reader.notify_one();
+    }
+}
+
+impl OutboxReader {
+    /// Waits for events, and gives all that there are. `None` once the turn is gone and none is left.
+    pub async fn next(&self) -> Option<Parcel> {
+        loop {
+            let has_turn = self.0.pending.lock().has_turn;
+            match self.take() {
+                None if has_turn => self.0.wakes_reader.notified().await,
+                parcel => return parcel,
+            }
+        }
     }
 
-    /// No waker is needed: the runner polls again when it has stored a parcel.
-    fn wait_for(&self, id: EventId, is_enough: impl Fn(&Framer) -> bool) -> impl Future<Output = ()> {
-        poll_fn(move |_| {
-            let mut pending = self.0.lock();
-            pending.awaited = id;
-            if pending.stored >= id || is_enough(&pending.framer) { Poll::Ready(()) } else { Poll::Pending }
-        })
-    }
-
-    pub fn pending_bytes(&self) -> usize {
-        self.0.lock().framer.pending_bytes()
-    }
-
-    /// The turn will add nothing until this is stored.
-    pub fn is_awaited(&self) -> bool {
-        let pending = self.0.lock();
-        pending.awaited > pending.stored
-    }
-
-    pub fn take(&self) -> Option<Parcel> {
-        let mut pending = self.0.lock();
+    fn take(&self) -> Option<Parcel> {
+        let mut pending = self.0.pending.lock();
         let batch = pending.framer.take()?;
-        let is_durable = std::mem::take(&mut pending.is_durable) || batch.ends_turn;
-        Some(Parcel { batch, state: pending.state.take(), is_durable })
+        let is_durable = std::mem::take(&mut pending.needs_disk) || batch.ends_turn;
+        Some(Parcel { batch, state: pending.state.take(), closed: pending.closed.take(), is_durable })
     }
 
-    /// The events up to `last` are stored.
+    /// Tells the turn that the events up to `last` are stored.
     pub fn confirm(&self, last: EventId) {
-        self.0.lock().stored = last;
+        self.0.pending.lock().stored = last;
+        self.0.wakes_turn.notify_one();
     }
 }

@@ -18,15 +18,21 @@ const NAME_MAX_BYTES: usize = 200;
 /// A shorter id may be a counter, such as `call_0`, that an older message also has.
 const SHORTEST_RANDOM_ID: usize = 16;
 
-#[derive(Default)]
+/// All that the model said in one attempt.
 pub struct Reply {
+    pub message: Arc<Message>,
+    pub stop_reason: StopReason,
+}
+
+#[derive(Default)]
+pub struct ReplyBuilder {
     /// For the turn to emit.
     pub events: Vec<AgentEvent>,
     blocks: Vec<Block>,
     open: Option<Open>,
-    /// Chunks that came in the middle of the open call's input.
-    waiting: Vec<Chunk>,
-    /// The slots of closed calls, each with its place in `blocks`.
+    /// Chunks that came in the middle of the open call's input. Some servers interleave their calls.
+    held: Vec<Chunk>,
+    /// The slots of closed calls, each with its index in `blocks`.
     closed: Vec<(usize, usize)>,
     has_started: bool,
     stop_reason: Option<StopReason>,
@@ -39,74 +45,101 @@ enum Open {
     Call { slot: usize, call: ToolUse, json: String },
 }
 
-impl Reply {
+impl ReplyBuilder {
     pub fn push(&mut self, chunk: Chunk, history: &History) {
-        match (chunk, &mut self.open) {
-            (Chunk::BlockEnd, Some(Open::Reasoning(reasoning))) if reasoning.is_signed() => self.close_block(),
-            (Chunk::BlockEnd, Some(Open::Call { .. })) if !self.waiting.is_empty() => {
-                self.waiting.push(Chunk::BlockEnd)
+        match chunk {
+            Chunk::Stop(stop_reason) => self.stop_reason = Some(stop_reason),
+            Chunk::Usage(usage) => self.usage = Some(usage),
+            Chunk::BlockEnd => self.end_signed_reasoning(),
+            chunk if chunk.content_bytes() == 0 => {}
+            chunk if self.belongs_to_open_block(&chunk) => self.extend_open_block(chunk),
+            chunk if self.is_amid_call() => self.held.push(chunk),
+            chunk => self.start_block_with(chunk, history),
+        }
+    }
+
+    /// Other blocks end when the next one starts. Two signatures would run together.
+    fn end_signed_reasoning(&mut self) {
+        match &self.open {
+            Some(Open::Reasoning(reasoning)) if reasoning.is_signed() => self.close_block(),
+            _ if !self.held.is_empty() => self.held.push(Chunk::BlockEnd),
+            _ => {}
+        }
+    }
+
+    fn belongs_to_open_block(&self, chunk: &Chunk) -> bool {
+        match (chunk, &self.open) {
+            (Chunk::Text(_), Some(Open::Text(_))) | (Chunk::Signature(_), Some(Open::Reasoning(_))) => true,
+            (Chunk::Reasoning(_), Some(Open::Reasoning(reasoning))) => !reasoning.is_signed(),
+            (Chunk::CallInput { slot, .. } | Chunk::CallExtra { slot, .. }, Some(Open::Call { slot: open, .. })) => {
+                slot == open
             }
-            (Chunk::Alive | Chunk::BlockEnd, _) => {}
-            (Chunk::Stop(stop_reason), _) => self.stop_reason = Some(stop_reason),
-            (Chunk::Usage(usage), _) => self.usage = Some(usage),
-            (
-                Chunk::Text(text)
-                | Chunk::Reasoning(text)
-                | Chunk::Signature(text)
-                | Chunk::CallInput { json: text, .. },
-                _,
-            ) if text.is_empty() => {}
+            _ => false,
+        }
+    }
+
+    fn extend_open_block(&mut self, chunk: Chunk) {
+        match (chunk, &mut self.open) {
             (Chunk::Text(text), Some(Open::Text(so_far))) => {
                 so_far.push_str(&text);
                 self.events.push(Delta::Text { text }.into());
             }
-            (Chunk::Reasoning(text), Some(Open::Reasoning(so_far))) if !so_far.is_signed() => {
+            (Chunk::Reasoning(text), Some(Open::Reasoning(so_far))) => {
                 so_far.text.push_str(&text);
                 self.events.push(Delta::Reasoning { text }.into());
             }
             (Chunk::Signature(part), Some(Open::Reasoning(so_far))) => {
                 so_far.signature.get_or_insert_default().push_str(&part)
             }
-            (Chunk::CallInput { slot, json: input }, Some(Open::Call { slot: open, json, .. })) if slot == *open => {
+            (Chunk::CallInput { json: input, .. }, Some(Open::Call { json, .. })) => {
                 json.push_str(&input);
                 self.events.push(Delta::ToolInput { input }.into());
             }
-            (Chunk::CallExtra { slot, extra }, Some(Open::Call { slot: open, call, .. })) if slot == *open => {
-                call.extra_content = Some(extra);
+            (Chunk::CallExtra { extra, .. }, Some(Open::Call { call, .. })) => call.extra_content = Some(extra),
+            _ => {}
+        }
+    }
+
+    /// More of the open call's input may be to come. Once one chunk is held, so are all after it, to keep their order.
+    fn is_amid_call(&self) -> bool {
+        let Some(Open::Call { json, .. }) = &self.open else { return false };
+        !self.held.is_empty() || serde_json::from_str::<IgnoredAny>(json).is_err()
+    }
+
+    fn start_block_with(&mut self, chunk: Chunk, history: &History) {
+        match chunk {
+            Chunk::Text(_) => {
+                self.open_block(Open::Text(String::new()));
+                self.extend_open_block(chunk);
             }
-            (chunk, Some(Open::Call { json, .. }))
-                if !self.waiting.is_empty() || serde_json::from_str::<IgnoredAny>(json).is_err() =>
-            {
-                self.waiting.push(chunk);
+            Chunk::Reasoning(_) | Chunk::Signature(_) => {
+                self.open_block(Open::Reasoning(Reasoning::default()));
+                self.extend_open_block(chunk);
             }
-            // The call's input was already whole.
-            (Chunk::CallInput { .. }, _) => {}
-            (Chunk::CallExtra { slot, extra }, _) => {
-                let place = self.closed.iter().find(|(closed, _)| *closed == slot);
-                if let Some(Block::ToolUse(call)) = place.and_then(|(_, place)| self.blocks.get_mut(*place)) {
-                    call.extra_content = Some(extra);
-                }
-            }
-            (Chunk::CallStart { slot, id, name }, _) => {
-                self.begin_block();
-                let call =
-                    ToolUse::new(clip(&name, NAME_MAX_BYTES).into(), self.unique_id(id, history), Map::new().into());
-                let start = BlockStart::ToolUse { name: call.name.clone(), tool_use_id: call.tool_use_id.clone() };
-                self.events.push(ModelEvent::BlockStart { start }.into());
-                self.open = Some(Open::Call { slot, call, json: String::new() });
-            }
-            (Chunk::RedactedReasoning(data), _) => {
-                self.begin_block();
-                self.open = Some(Open::Reasoning(Reasoning { redacted_content: Some(data), ..Reasoning::default() }));
+            Chunk::RedactedReasoning(data) => {
+                self.open_block(Open::Reasoning(Reasoning { redacted_content: Some(data), ..Reasoning::default() }));
                 self.close_block();
             }
-            (chunk @ (Chunk::Text(_) | Chunk::Reasoning(_) | Chunk::Signature(_)), _) => {
-                self.begin_block();
-                let is_text = matches!(chunk, Chunk::Text(_));
-                self.open =
-                    Some(if is_text { Open::Text(String::new()) } else { Open::Reasoning(Reasoning::default()) });
-                self.push(chunk, history);
-            }
+            Chunk::CallStart { slot, id, name } => self.open_call(slot, id, &name, history),
+            Chunk::CallExtra { slot, extra } => self.amend_closed_call(slot, extra),
+            // Input for a call whose input was already whole.
+            _ => {}
+        }
+    }
+
+    fn open_call(&mut self, slot: usize, id: String, name: &str, history: &History) {
+        // Closed first, so that its id counts as taken.
+        self.close_block();
+        let call = ToolUse::new(clip(name, NAME_MAX_BYTES).into(), self.unique_id(id, history), Map::new().into());
+        let start = BlockStart::ToolUse { name: call.name.clone(), tool_use_id: call.tool_use_id.clone() };
+        self.open_block(Open::Call { slot, call, json: String::new() });
+        self.events.push(ModelEvent::BlockStart { start }.into());
+    }
+
+    fn amend_closed_call(&mut self, slot: usize, extra: Box<Value>) {
+        let index = self.closed.iter().find(|(closed, _)| *closed == slot).map(|(_, index)| *index);
+        if let Some(Block::ToolUse(call)) = index.and_then(|index| self.blocks.get_mut(index)) {
+            call.extra_content = Some(extra);
         }
     }
 
@@ -120,17 +153,17 @@ impl Reply {
         if let Some(Open::Reasoning(reasoning)) = &mut self.open {
             reasoning.signature = None;
         }
-        self.waiting.clear();
+        self.held.clear();
         self.stop_reason = Some(stop_reason);
     }
 
-    /// `model` is the one that wrote it, if any did.
-    pub fn finish(&mut self, history: &History, model: Option<String>, latency_ms: u64) -> (Arc<Message>, StopReason) {
-        while !self.waiting.is_empty() {
+    pub fn finish(&mut self, history: &History, model: Option<String>, latency_ms: u64) -> Reply {
+        while !self.held.is_empty() {
             self.close_block();
-            std::mem::take(&mut self.waiting).into_iter().for_each(|chunk| self.push(chunk, history));
+            std::mem::take(&mut self.held).into_iter().for_each(|chunk| self.push(chunk, history));
         }
-        self.begin_block();
+        self.start_message();
+        self.close_block();
         let is_call = |block: &Block| matches!(block, Block::ToolUse(_));
         let stop_reason = match self.stop_reason {
             // Servers differ in which of these they give, so the content decides.
@@ -144,21 +177,26 @@ impl Reply {
             .extend(self.usage.map(|usage| ModelEvent::Metadata { usage, metrics: Latency { latency_ms } }.into()));
 
         let mut message = Message::new(Role::Assistant, std::mem::take(&mut self.blocks));
-        message.metadata = model.map(|model| Metadata { usage: self.usage, model: Some(model), direct: false });
+        message.metadata = model.map(|model| Metadata { usage: self.usage, model: Some(model), ..Metadata::default() });
         let message = Arc::new(message);
         self.events.push(AgentEvent::ModelMessage { message: message.clone(), stop_reason });
-        (message, stop_reason)
+        Reply { message, stop_reason }
     }
 
     fn is_whole(&self) -> bool {
         matches!(self.stop_reason, None | Some(StopReason::EndTurn | StopReason::ToolUse | StopReason::StopSequence))
     }
 
-    fn begin_block(&mut self) {
+    fn start_message(&mut self) {
         if !std::mem::replace(&mut self.has_started, true) {
             self.events.push(ModelEvent::MessageStart { role: Role::Assistant }.into());
         }
+    }
+
+    fn open_block(&mut self, block: Open) {
+        self.start_message();
         self.close_block();
+        self.open = Some(block);
     }
 
     fn close_block(&mut self) {
@@ -192,7 +230,8 @@ impl Reply {
     }
 }
 
-fn read_input(json: &str) -> Result<Value, String> {
+/// A call's arguments as its tool will get them.
+pub fn read_input(json: &str) -> Result<Value, String> {
     match serde_json::from_str(json) {
         Ok(Value::Null) => Ok(Map::new().into()),
         Ok(object @ Value::Object(_)) => Ok(object),

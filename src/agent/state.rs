@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
+use super::InterruptResponse;
 use crate::protocol::{
-    Approver, CallOutcome, Component, Context, EventId, Interrupt, Message, Millis, ToolResult, ToolUse,
+    Approver, Block, CallOutcome, Component, Context, EventId, Interrupt, Message, Metadata, Millis, Role, ToolResult,
+    ToolUse,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,11 +20,17 @@ pub struct State {
     pub tool_times: Vec<Millis>,
     /// The number of messages from the user's last one on.
     pub since_prompt: usize,
-    /// The latest turn that did not merely continue after an approval.
+    /// The turn in which the latest answer began. An answer that pauses takes several turns.
     pub answer_began: EventId,
-    /// The step that waits for approval, or that the running turn began with.
+    /// The calls of that answer whose outcome is unknown. The model may not repeat them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unknown_calls: Vec<ToolUse>,
+    /// The step that is paused, or that the running turn began with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
+    /// Fields that only a later version knows.
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
 }
 
 /// An assistant message whose calls do not all have results yet.
@@ -29,16 +38,20 @@ pub struct State {
 pub struct Step {
     pub message: Arc<Message>,
     /// In call order.
-    pub calls: Vec<Slot>,
+    pub calls: Vec<StepCall>,
     pub components: Vec<Component>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Slot {
+pub struct StepCall {
+    /// As it was asked for, before any policy changed it.
     pub call: ToolUse,
     pub status: CallStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    /// The interrupt that was approved, with the input that the approver saw or typed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved: Option<Interrupt>,
     /// The qualified name of the tool that approval was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
@@ -54,7 +67,7 @@ pub enum CallStatus {
     Finished(ToolResult, CallOutcome),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     /// For the call log.
     pub by: String,
@@ -69,21 +82,62 @@ impl State {
 
 impl Step {
     pub fn new(message: Arc<Message>) -> Self {
-        let calls = message
-            .calls()
-            .map(|call| Slot { call: call.clone(), status: CallStatus::Due, approval: None, tool: None })
-            .collect();
-        Self { message, calls, components: Vec::new() }
+        let due = |call: &ToolUse| StepCall {
+            call: call.clone(),
+            status: CallStatus::Due,
+            approval: None,
+            approved: None,
+            tool: None,
+        };
+        Self { calls: message.calls().map(due).collect(), message, components: Vec::new() }
+    }
+
+    /// The step of a call that the caller makes itself.
+    pub fn direct(name: &str, input: &Value, approval: &Option<Approval>) -> Self {
+        let call = ToolUse::new(name.into(), ToolUse::new_id(), input.clone());
+        let mut message = Message::new(Role::Assistant, vec![Block::ToolUse(call)]);
+        message.metadata = Some(Metadata { direct: true, ..Metadata::default() });
+        let mut step = Self::new(Arc::new(message));
+        step.calls[0].approval = approval.clone();
+        step
+    }
+
+    /// An edited input also replaces the model's own, so that the model later sees what really ran.
+    pub fn approve(&mut self, responses: &[InterruptResponse], approval: &Approval) {
+        let blocks = Arc::make_mut(&mut self.message).content.iter_mut().filter(|block| block.as_call().is_some());
+        for (own, block) in self.calls.iter_mut().zip(blocks) {
+            let CallStatus::Waiting(interrupt) = &own.status else { continue };
+            let approves = |response: &&InterruptResponse| response.interrupt_id == interrupt.id && response.approve;
+            let Some(response) = responses.iter().find(approves) else { continue };
+            let mut approved = interrupt.clone();
+            if let Some(edited) = response.input.as_ref().filter(|input| **input != approved.tool_use.input) {
+                (own.call.input, approved.tool_use.input) = (edited.clone(), edited.clone());
+                *block = Block::ToolUse(own.call.clone());
+            }
+            (own.status, own.approval, own.approved) = (CallStatus::Due, Some(approval.clone()), Some(approved));
+        }
+    }
+
+    pub fn find(&self, tool_use_id: &str) -> Option<&StepCall> {
+        self.calls.iter().find(|own| own.call.tool_use_id == tool_use_id)
     }
 
     pub fn unfinished_tools(&self) -> Vec<&str> {
-        let unfinished = self.calls.iter().filter(|slot| !matches!(slot.status, CallStatus::Finished(..)));
-        unfinished.map(|slot| slot.call.name.as_str()).collect()
+        let unfinished = self.calls.iter().filter(|own| !matches!(own.status, CallStatus::Finished(..)));
+        unfinished.map(|own| own.call.name.as_str()).collect()
     }
 
     pub fn interrupts(&self) -> impl Iterator<Item = &Interrupt> {
-        self.calls.iter().filter_map(|slot| match &slot.status {
+        self.calls.iter().filter_map(|own| match &own.status {
             CallStatus::Waiting(interrupt) => Some(interrupt),
+            _ => None,
+        })
+    }
+
+    /// In call order.
+    pub fn results(&self) -> impl Iterator<Item = (&ToolUse, &ToolResult, CallOutcome)> {
+        self.calls.iter().filter_map(|own| match &own.status {
+            CallStatus::Finished(result, outcome) => Some((&own.call, result, *outcome)),
             _ => None,
         })
     }

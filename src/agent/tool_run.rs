@@ -13,10 +13,10 @@ use tracing::Instrument;
 
 use super::{Agent, Approval, Turn};
 use crate::{
-    intervention::{Ruling, Subject, ToolCall},
+    intervention::{Subject, ToolCall},
     protocol::{
-        AgentEvent, CallOutcome, Intervened, ResultStatus, Scope, Stage, ToolEvent, ToolProgress, ToolResult, ToolUse,
-        as_text, clip, now, timestamp,
+        AgentEvent, CallOutcome, Declined, Intervened, ResultStatus, Scope, Stage, ToolEvent, ToolProgress, ToolResult,
+        ToolUse, as_text, clip, now, timestamp,
     },
     telemetry::metrics::METRICS,
     tool::{Call, Failure, LoggedCall, Mounted},
@@ -40,25 +40,36 @@ pub struct Finished {
     pub result: ToolResult,
     pub outcome: CallOutcome,
     pub took: Duration,
-    pub notes: Vec<Intervened>,
+    pub interventions: Vec<Intervened>,
+    pub declined: Option<Declined>,
 }
 
 impl Finished {
     pub fn refused(call: ToolUse, why: String) -> Self {
-        let result = ToolResult::error(&call.tool_use_id, why);
-        Self { call, tool: None, result, outcome: CallOutcome::Refused, took: Duration::ZERO, notes: Vec::new() }
+        let (result, took) = (ToolResult::error(&call.tool_use_id, why), Duration::ZERO);
+        Self {
+            call,
+            tool: None,
+            result,
+            outcome: CallOutcome::Refused,
+            took,
+            interventions: Vec::new(),
+            declined: None,
+        }
+    }
+
+    /// It needed approval, and did not get it.
+    pub fn declined(call: ToolUse, reason: Option<String>) -> Self {
+        let why = match &reason {
+            Some(reason) => format!("This call was not approved: {reason}"),
+            None => "This call was not approved.".into(),
+        };
+        Self { declined: Some(Declined { reason }), ..Self::refused(call, why) }
     }
 
     pub fn cut_short(call: ToolUse, tool: Option<Arc<Mounted>>, cause: &str) -> Self {
         let (message, outcome) = after_cut(tool.as_deref(), cause);
-        Self {
-            result: ToolResult::error(&call.tool_use_id, message),
-            call,
-            tool,
-            outcome,
-            took: Duration::ZERO,
-            notes: Vec::new(),
-        }
+        Self { tool, outcome, ..Self::refused(call, message) }
     }
 }
 
@@ -75,7 +86,7 @@ fn after_cut(tool: Option<&Mounted>, cause: &str) -> (String, CallOutcome) {
 
 impl Agent {
     /// For the metrics and the call log.
-    pub(super) fn record(&self, finished: &Finished, scope: &Scope, approval: Option<&Approval>) {
+    pub(super) fn log_call(&self, finished: &Finished, scope: &Scope, approval: Option<&Approval>) {
         let Finished { call, result, outcome, took, .. } = finished;
         let status = match outcome {
             CallOutcome::Ran if result.is_error() => "error",
@@ -123,14 +134,15 @@ impl Turn {
                 biased;
                 Some((id, update)) = progress.recv(), if reported < PROGRESS_PER_STEP => {
                     reported += 1;
-                    self.report(id, update);
+                    self.emit_progress(id, update);
+                    self.outbox.wait_for_room().await;
                 }
                 joined = tasks.join_next() => match joined {
                     Some(Ok(finished)) => {
                         // Progress that raced with the result still comes before it.
                         while reported < PROGRESS_PER_STEP && let Ok((id, update)) = progress.try_recv() {
                             reported += 1;
-                            self.report(id, update);
+                            self.emit_progress(id, update);
                         }
                         self.finish_call(finished);
                     }
@@ -141,7 +153,7 @@ impl Turn {
         }
     }
 
-    fn report(&mut self, tool_use_id: String, mut data: ToolProgress) {
+    fn emit_progress(&mut self, tool_use_id: String, mut data: ToolProgress) {
         let message =
             data.message.take().filter(|message| self.agent.policies.moderate(Stage::ToolResult, message).is_none());
         data.message =
@@ -165,16 +177,16 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
     span.set("gen_ai.tool.call.id", || call.tool_use_id.clone());
     span.set_content("gen_ai.tool.call.arguments", || call.input.to_string());
 
-    let running = AssertUnwindSafe(tool.definition.runner.run(call.input.clone(), &context)).catch_unwind();
-    let answer = match timeout(settings.tool_timeout_ms, running).await {
-        Ok(Ok(answer)) => answer,
+    let running = AssertUnwindSafe(tool.definition.handler.run(call.input.clone(), &context)).catch_unwind();
+    let returned = match timeout(settings.tool_timeout_ms, running).await {
+        Ok(Ok(returned)) => returned,
         Ok(Err(_)) => Err(Failure::CutShort("The tool panicked".into())),
         Err(_) => {
             Err(Failure::CutShort(format!("The call timed out after {} ms", settings.tool_timeout_ms.as_millis())))
         }
     };
     let took = began.elapsed();
-    let (value, mut status, outcome) = match answer {
+    let (value, mut status, outcome) = match returned {
         Ok(value) => (value, ResultStatus::Success, CallOutcome::Ran),
         Err(Failure::Failed(message)) => (message.into(), ResultStatus::Error, CallOutcome::Ran),
         Err(Failure::CutShort(cause)) => {
@@ -184,12 +196,12 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
     };
 
     let mut value = cut(agent.secrets.redact_json(value), settings.tool_result_max_bytes);
-    let verdict =
-        agent.policies.judge(Subject::ToolResult(&ToolCall::new(&call, &tool), &mut value), &context.scope).await;
-    if let Ruling::Deny(reason) = verdict.ruling {
+    let review =
+        agent.policies.review(Subject::ToolResult(&ToolCall::new(&call, &tool), &mut value), &context.scope).await;
+    if let Some(reason) = review.denial() {
         (value, status) =
             (format!("The tool was called, but a policy withheld its result: {reason}").into(), ResultStatus::Error);
-    } else if !verdict.notes.is_empty() {
+    } else if !review.interventions.is_empty() {
         value = cut(value, settings.tool_result_max_bytes);
     }
     let result = ToolResult::new(&call.tool_use_id, status, value);
@@ -197,7 +209,7 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
     if result.is_error() {
         span.fail("tool_error");
     }
-    Finished { call, tool: Some(tool), result, outcome, took, notes: verdict.notes }
+    Finished { call, tool: Some(tool), result, outcome, took, interventions: review.interventions, declined: None }
 }
 
 fn cut(value: Value, max_bytes: usize) -> Value {

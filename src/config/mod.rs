@@ -55,6 +55,12 @@ impl Settings {
         Self::try_parse().map_err(|error| if error.use_stderr() { Self::explain(error) } else { error.exit() })
     }
 
+    /// By default, a call that began just before the signal can finish and have its result reviewed.
+    pub fn shutdown_grace(&self) -> Duration {
+        let longest_call = self.tools.tool_timeout_ms + self.policies.policy_timeout_ms;
+        self.server.shutdown_grace_ms.unwrap_or(longest_call.max(Duration::from_secs(35)))
+    }
+
     /// Names the setting as well as the flag, and leaves out the value, which may be a secret.
     pub fn explain(error: clap::Error) -> StartError {
         let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
@@ -102,12 +108,16 @@ pub struct ServerSettings {
     /// Turns that may run at once on this node
     #[arg(long, env, default_value = "20000", value_parser = count)]
     pub max_active_turns: usize,
+    /// Turns that one user may run at once on this node [default: a quarter of the node's]
+    #[arg(long, env, value_parser = count)]
+    pub max_active_turns_per_user: Option<usize>,
     /// Threads that serve requests and run turns [default: half the cores]
     #[arg(long, env, value_parser = within(1..=255_usize))]
     pub worker_threads: Option<usize>,
-    /// Time that running turns get after SIGTERM
-    #[arg(long, env, default_value = "25000", value_parser = span)]
-    pub shutdown_grace_ms: Duration,
+    /// Time that running turns get after SIGTERM [default: 35000, or TOOL_TIMEOUT_MS plus POLICY_TIMEOUT_MS if that
+    /// is more]
+    #[arg(long, env, value_parser = span)]
+    shutdown_grace_ms: Option<Duration>,
     /// Format of log lines
     #[arg(long, env, default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,

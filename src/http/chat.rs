@@ -18,10 +18,10 @@ use super::{
     sse,
 };
 use crate::{
-    agent::{Answer, Opening},
+    agent::{InterruptResponse, Opening},
     outbound::encode_component,
     protocol::{Context, Done, Event, EventId, is_blank, plain_text},
-    session::{Caller, Ended, IfBusy, Refusal, Started, TurnRequest},
+    session::{Caller, Ended, IfBusy, Refusal, Started, TurnRequest, log_damage},
     telemetry::metrics::METRICS,
 };
 
@@ -33,7 +33,7 @@ pub struct ChatRequest {
     #[validate(custom(function = not_blank))]
     message: Option<String>,
     /// An answer to each open interrupt.
-    responses: Option<Vec<InterruptResponse>>,
+    responses: Option<Vec<PostedResponse>>,
     /// Take back all that follows the last user message, and answer it again.
     regenerate: Option<bool>,
     if_busy: Option<IfBusy>,
@@ -43,7 +43,8 @@ pub struct ChatRequest {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct InterruptResponse {
+#[schema(as = InterruptResponse)]
+struct PostedResponse {
     interrupt_id: String,
     approve: bool,
     /// Replaces the call's arguments.
@@ -155,7 +156,7 @@ impl Addressing {
 
 impl ChatRequest {
     fn opening(self, caller: &Caller) -> Result<Opening> {
-        let answer = |InterruptResponse { interrupt_id, approve, input, reason }| Answer {
+        let answer = |PostedResponse { interrupt_id, approve, input, reason }| InterruptResponse {
             interrupt_id,
             approve,
             input: input.map(Value::Object),
@@ -164,7 +165,7 @@ impl ChatRequest {
         match (self.message, self.responses, self.regenerate.unwrap_or(false)) {
             (Some(message), None, false) => Ok(Opening::Message(message)),
             (None, Some(responses), false) => {
-                Ok(Opening::Answers(responses.into_iter().map(answer).collect(), caller.approval()))
+                Ok(Opening::Responses(responses.into_iter().map(answer).collect(), caller.approval()))
             }
             (None, None, true) => Ok(Opening::Regenerate),
             _ => Err(ApiError::bad_request("The body needs exactly one of message, responses and regenerate.")),
@@ -180,7 +181,7 @@ impl Api {
         headers: &HeaderMap,
         mut body: Body,
         read: impl FnOnce(&Body) -> Result<(Opening, IfBusy)>,
-    ) -> Result<TurnRequest> {
+    ) -> Result<(TurnRequest, Opening)> {
         if let (false, Some(fields)) = (caller.is_trusted(), body.0.as_object_mut()) {
             fields.retain(|name, _| !matches!(name.as_str(), "execution_context" | "executionContext" | "userId"));
         }
@@ -189,15 +190,7 @@ impl Api {
             let ((opening, if_busy), context) = (read(&body)?, addressing.context()?);
             let (session_id, idempotency) =
                 (checked_id("sessionId", addressing.session_id)?, body.idempotency(caller, headers)?);
-            Ok(TurnRequest {
-                session_id,
-                opening,
-                shown_prompts: Vec::new(),
-                if_busy,
-                context,
-                idempotency,
-                trail: extract::trail(headers),
-            })
+            Ok((TurnRequest { session_id, if_busy, context, idempotency, trail: extract::trail(headers) }, opening))
         });
         if let (Err(_), Some(id)) = (&request, named) {
             // Another user's session is 404 before any other refusal.
@@ -215,8 +208,8 @@ impl Api {
             is_background = request.background.unwrap_or(false);
             Ok((request.opening(caller)?, if_busy))
         };
-        let request = self.turn_request(caller, headers, body, read).await?;
-        Ok((self.sessions.start(caller, request).await?, is_background))
+        let (request, opening) = self.turn_request(caller, headers, body, read).await?;
+        Ok((self.sessions.start(caller, request, &opening).await?, is_background))
     }
 
     async fn answer<T: Serialize>(
@@ -243,7 +236,10 @@ impl Api {
                 Err(Ended::TurnOver) => match last.and_then(|batch| batch.last_event()) {
                     Some(Event::Done(done)) => return Ok(Json(shape(done)).into_response()),
                     Some(Event::Error(error)) => break ApiError::failed_turn(error),
-                    _ => break Refusal::StoreFailed.into(),
+                    _ => {
+                        log_damage(&session_id, "events", "the last event of a turn cannot be read");
+                        break Refusal::Damaged.into();
+                    }
                 },
             }
         };
@@ -265,7 +261,7 @@ impl Api {
             None => None,
         };
         let keyed = keyed.filter(|keyed| named.as_ref().is_none_or(|id| *id == keyed.session_id));
-        let record = match named.as_ref().or(keyed.as_ref().map(|keyed| &keyed.session_id)) {
+        let session = match named.as_ref().or(keyed.as_ref().map(|keyed| &keyed.session_id)) {
             Some(id) => self.sessions.find(caller, id).await?,
             None if key.is_some() => return Err(Refusal::NoSession.into()),
             None => {
@@ -275,18 +271,18 @@ impl Api {
             }
         };
         let turn = keyed.map(|keyed| keyed.turn).or(extract::turn_id(query.turn_id.as_deref())?);
-        self.read_turn(&record, extract::cursor(headers, None)?, turn).await
+        self.read_turn(&session, extract::cursor(headers, None)?, turn).await
     }
 
     async fn read_turn(
         &self,
-        record: &crate::store::Record,
+        session: &crate::store::StoredSession,
         after: Option<EventId>,
         turn: Option<EventId>,
     ) -> Result<Response> {
-        let cursor = self.sessions.read_turn(record, after, turn).await?;
+        let cursor = self.sessions.read_turn(session, after, turn).await?;
         METRICS.resumes.inc_by(u64::from(cursor.is_some() && after.is_some()));
-        Ok(sse::events(cursor, turn.or(Some(record.turn))))
+        Ok(sse::events(cursor, turn.or(Some(session.turn))))
     }
 }
 
@@ -372,9 +368,9 @@ pub async fn stream(
 pub async fn resume(State(api): Shared, headers: HeaderMap, Query(query): Query<StreamQuery>) -> Result<Response> {
     let id = query.session_id.as_deref().filter(|id| !id.is_empty());
     let stream = async {
-        let record = api.session_to_stream(&headers, id, query.token.as_deref()).await?;
+        let session = api.session_to_stream(&headers, id, query.token.as_deref()).await?;
         let after = extract::cursor(&headers, query.last_event_id.as_deref())?;
-        api.read_turn(&record, after, extract::turn_id(query.turn_id.as_deref())?).await
+        api.read_turn(&session, after, extract::turn_id(query.turn_id.as_deref())?).await
     };
     stream.await.or_else(|refusal| sse::keep_trying(&headers, refusal))
 }

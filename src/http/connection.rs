@@ -32,16 +32,24 @@ use hyper_util::{
 };
 use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
 use parking_lot::Mutex;
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::sse::EventStream;
-use crate::outbound::put_headers;
 
 /// For a request's headers, and so also for a connection that is idle between requests.
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(30);
 /// What a connection buffers in each direction, which is also the limit on a request's headers.
 pub const BUFFER_MAX_BYTES: usize = 64 << 10;
+/// How long a connection that we have finished with waits for its client to close it too.
+const LINGER: Duration = Duration::from_secs(30);
+
+/// Why hyper has let go of the socket.
+enum Released {
+    ForStream(Box<Stream>),
+    Finished,
+    Failed,
+}
 
 struct Stream {
     response: Response,
@@ -57,14 +65,32 @@ pub fn http() -> http1::Builder {
 
 /// Serves until the client leaves, or until `stop` and the end of the answer under way.
 pub async fn serve(mut socket: TcpStream, router: Router, stop: CancellationToken) {
-    while let Some(Stream { response, is_last }) = Box::pin(answer_until_stream(&mut socket, &router, &stop)).await {
-        if write_stream(&mut socket, response, is_last).await.is_err() || is_last || stop.is_cancelled() {
-            return;
+    loop {
+        match Box::pin(answer_until_stream(&mut socket, &router, &stop)).await {
+            Released::ForStream(stream) => {
+                let is_last = stream.is_last;
+                if write_stream(&mut socket, stream.response, is_last).await.is_err() {
+                    return;
+                }
+                if is_last || stop.is_cancelled() {
+                    break;
+                }
+            }
+            Released::Finished => break,
+            Released::Failed => return,
         }
     }
+    Box::pin(linger(socket)).await;
 }
 
-async fn answer_until_stream(socket: &mut TcpStream, router: &Router, stop: &CancellationToken) -> Option<Stream> {
+/// Closing a socket that has unread requests resets it, and the client loses the part of its answer that is still on
+/// its way. So say that nothing more is coming, and discard what the client sends until it closes too.
+async fn linger(mut socket: TcpStream) {
+    socket.shutdown().await.ok();
+    timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await.ok();
+}
+
+async fn answer_until_stream(socket: &mut TcpStream, router: &Router, stop: &CancellationToken) -> Released {
     let (router, taken) = (TowerToHyperService::new(router.clone()), Arc::new(Mutex::new(None)));
     let slot = taken.clone();
     let service = service_fn(move |request: Request<Incoming>| {
@@ -75,27 +101,28 @@ async fn answer_until_stream(socket: &mut TcpStream, router: &Router, stop: &Can
             if !can_take || response.extensions().get::<EventStream>().is_none() {
                 return Ok::<_, Infallible>(response);
             }
-            *slot.lock() = Some(Stream { response, is_last });
+            *slot.lock() = Some(Box::new(Stream { response, is_last }));
             std::future::pending().await
         }
     });
     let mut connection = http().serve_connection(TokioIo::new(socket), service);
     let mut stopping = pin!(stop.cancelled().fuse());
-    let mut stream = poll_fn(|context| {
+    let mut released = poll_fn(|context| {
         if stopping.poll_unpin(context).is_ready() {
             Pin::new(&mut connection).graceful_shutdown();
         }
-        let has_closed = connection.poll_unpin(context).is_ready();
-        match taken.lock().take() {
-            _ if has_closed => Poll::Ready(None),
-            None => Poll::Pending,
-            stream => Poll::Ready(stream),
+        match connection.poll_unpin(context) {
+            Poll::Ready(Ok(())) => Poll::Ready(Released::Finished),
+            Poll::Ready(Err(_)) => Poll::Ready(Released::Failed),
+            Poll::Pending => taken.lock().take().map(Released::ForStream).map_or(Poll::Pending, Poll::Ready),
         }
     })
-    .await?;
-    // A pipelined request that hyper has read goes with it. Closing tells the client to send that again.
-    stream.is_last |= !connection.into_parts().read_buf.is_empty();
-    Some(stream)
+    .await;
+    if let Released::ForStream(stream) = &mut released {
+        // A pipelined request that hyper has read goes with it. Closing tells the client to send that again.
+        stream.is_last |= !connection.into_parts().read_buf.is_empty();
+    }
+    released
 }
 
 /// Its answer is chunked, its length is certain, and no body is left unread: each POST that streams has parsed one.
@@ -150,7 +177,10 @@ fn head_bytes(Parts { status, mut headers, .. }: Parts, is_last: bool) -> BytesM
     headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     headers.extend(is_last.then(|| (header::CONNECTION, HeaderValue::from_static("close"))));
     let mut bytes = BytesMut::from(format!("HTTP/1.1 {status}\r\n").as_bytes());
-    put_headers(&mut bytes, &headers);
+    for (name, value) in &headers {
+        [name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"].iter().for_each(|piece| bytes.put_slice(piece));
+    }
+    bytes.put_slice(b"\r\n");
     bytes
 }
 

@@ -81,8 +81,12 @@ impl ApiError {
     }
 
     pub fn failed_turn(TurnError { message, code, .. }: TurnError) -> Self {
-        let is_ours = matches!(code.as_str(), "store_failed" | "shutting_down");
-        Self::new(if is_ours { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_GATEWAY }, &code, message)
+        let status = match code.as_str() {
+            "store_failed" | "shutting_down" => StatusCode::SERVICE_UNAVAILABLE,
+            "damaged_data" => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        Self::new(status, &code, message)
     }
 
     pub fn is_unavailable(&self) -> bool {
@@ -102,7 +106,7 @@ impl From<Refusal> for ApiError {
             Refusal::NoTurn => (StatusCode::NOT_FOUND, "turn_not_found"),
             Refusal::NoTool(_) => (StatusCode::NOT_FOUND, "tool_not_found"),
             Refusal::CursorAhead(_) => (StatusCode::BAD_REQUEST, "invalid_cursor"),
-            Refusal::WrongAnswers(_) => (StatusCode::BAD_REQUEST, "invalid_responses"),
+            Refusal::WrongResponses(_) => (StatusCode::BAD_REQUEST, "invalid_responses"),
             Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Refusal::Busy => (StatusCode::CONFLICT, "session_busy"),
             Refusal::ApprovalPending => (StatusCode::CONFLICT, "approval_pending"),
@@ -112,6 +116,8 @@ impl From<Refusal> for ApiError {
             Refusal::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
             Refusal::QueueFull => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Refusal::RateLimited(_) => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
+            Refusal::TooManyTurns(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_turns"),
+            Refusal::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "damaged_data"),
             Refusal::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Refusal::Draining => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
             Refusal::StoreFailed => (StatusCode::SERVICE_UNAVAILABLE, "store_failed"),

@@ -95,16 +95,8 @@ impl ServerHandler for Tools {
             approval: None,
         };
         let context = Some(self.context(&request)?);
-        let turn = TurnRequest {
-            session_id: None,
-            opening,
-            shown_prompts: Vec::new(),
-            if_busy: IfBusy::Queue,
-            context,
-            idempotency: None,
-            trail,
-        };
-        let result = match self.sessions.call_tool(&self.caller, turn).await {
+        let turn = TurnRequest { session_id: None, if_busy: IfBusy::Queue, context, idempotency: None, trail };
+        let result = match self.sessions.call_tool(&self.caller, turn, opening).await {
             Ok(result) if result.is_error() => CallToolResult::error(vec![ContentBlock::text(result.text())]),
             Ok(result) => CallToolResult::success(vec![ContentBlock::text(result.text())]),
             Err(unknown @ Refusal::NoTool(_)) => return Err(ErrorData::invalid_params(unknown.to_string(), None)),

@@ -47,6 +47,7 @@ pub struct Api {
     base_path: String,
     has_page: bool,
     components_dir: Option<PathBuf>,
+    last_trial_write: operations::LastTrialWrite,
 }
 
 type Shared = axum::extract::State<Arc<Api>>;
@@ -90,6 +91,7 @@ pub fn router(settings: &Settings, access: Access, sessions: Arc<Sessions>) -> R
         base_path: base_path.clone(),
         has_page,
         components_dir: settings.server.components_dir.clone(),
+        last_trial_write: Default::default(),
     };
     let mut router = Router::from(routes(has_page))
         .fallback(ApiError::no_route)

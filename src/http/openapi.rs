@@ -23,6 +23,17 @@ pub async fn spec(State(api): Shared) -> Json<Value> {
     spec["components"]["securitySchemes"] =
         json!({"bearer": {"type": "http", "scheme": "bearer", "description": "One of API_KEYS, or a user's JWT"}});
 
+    let schemas = &mut spec["components"]["schemas"];
+    // Objects may gain fields, so one may fit several kinds.
+    for name in ["Event", "Block", "ResultPart"] {
+        let kinds = schemas[name].as_object_mut().and_then(|schema| schema.shift_remove("oneOf"));
+        schemas[name]["anyOf"] = kinds.into();
+    }
+    // The last kind stands for what a later version has stored.
+    for name in ["Block", "ResultPart"] {
+        schemas[name]["anyOf"].as_array_mut().and_then(Vec::pop);
+    }
+
     let refusal = json!({
         "description": "A refusal, or a turn that failed. 429 and 503 carry Retry-After",
         "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}},

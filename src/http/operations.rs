@@ -9,7 +9,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
-use tokio::time::timeout;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
 use utoipa::ToSchema;
 
 use super::{
@@ -25,6 +28,8 @@ use crate::{
 
 /// Probes usually give up after a second or a few.
 const DATABASE_WAIT: Duration = Duration::from_millis(900);
+/// Anyone may ask for `/ready`, so one trial write answers all who ask within this time.
+const TRIAL_WRITE_LIFETIME: Duration = Duration::from_millis(250);
 const CREDENTIALS_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, ToSchema)]
@@ -71,7 +76,19 @@ struct CallerStatus {
     user_id: Option<String>,
 }
 
+/// When the store was last tried, and whether it took the write.
+pub type LastTrialWrite = Mutex<Option<(Instant, bool)>>;
+
 impl Api {
+    async fn can_write(&self) -> bool {
+        let mut last = self.last_trial_write.lock().await;
+        if let Some((_, was_written)) = last.filter(|(at, _)| at.elapsed() < TRIAL_WRITE_LIFETIME) {
+            return was_written;
+        }
+        let is_written = matches!(timeout(DATABASE_WAIT, self.sessions.store.try_write()).await, Ok(Ok(())));
+        last.insert((Instant::now(), is_written)).1
+    }
+
     async fn health(&self) -> Health {
         let store = &self.sessions.store;
         let count = timeout(DATABASE_WAIT, store.count()).await.ok().and_then(std::result::Result::ok);
@@ -102,17 +119,17 @@ pub async fn api_health(api: Shared) -> Json<Health> {
     health(api).await
 }
 
-/// Readiness: 503 while the database is away or the node is draining
+/// Readiness: 503 while the database is away or cannot be written, or the node is draining
 #[utoipa::path(
     get, path = "/ready", tag = "operations", security(()),
     responses((status = 200, description = "It takes turns", body = Health)),
 )]
 pub async fn ready(State(api): Shared) -> Response {
-    let health = api.health().await;
+    let (health, can_write) = tokio::join!(api.health(), api.can_write());
     let refusal = match health.database {
         _ if api.sessions.is_draining() => Refusal::Draining,
-        Database::Disconnected => Refusal::StoreFailed,
-        Database::Memory | Database::Connected => return Json(health).into_response(),
+        Database::Memory | Database::Connected if can_write => return Json(health).into_response(),
+        _ => Refusal::StoreFailed,
     };
     let health = Health { status: "unavailable", refusal: Some(refusal.into()), ..health };
     (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")], Json(health)).into_response()

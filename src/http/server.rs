@@ -29,7 +29,8 @@ const LAST_BYTES_WAIT: Duration = Duration::from_secs(3);
 
 /// Serves until `stop` is cancelled.
 pub async fn serve(listener: TcpListener, router: Router, max_connections: usize, stop: CancellationToken) {
-    let (room, refusals) = (Arc::new(Semaphore::new(max_connections)), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
+    let (connections, refusals) =
+        (Arc::new(Semaphore::new(max_connections)), Arc::new(Semaphore::new(REFUSALS_AT_ONCE)));
     let accept = async {
         while let Ok(refusal) = refusals.clone().acquire_owned().await {
             let socket = match listener.accept().await {
@@ -40,8 +41,8 @@ pub async fn serve(listener: TcpListener, router: Router, max_connections: usize
                     continue;
                 }
             };
-            if let Ok(place) = room.clone().try_acquire_owned() {
-                tokio::spawn(connection::serve(socket, router.clone(), stop.clone()).map(move |()| drop(place)));
+            if let Ok(permit) = connections.clone().try_acquire_owned() {
+                tokio::spawn(connection::serve(socket, router.clone(), stop.clone()).map(move |()| drop(permit)));
             } else {
                 let refusing = connection::http().serve_connection(TokioIo::new(socket), service_fn(refuse));
                 tokio::spawn(timeout(REFUSAL_TIMEOUT, refusing).map(move |_| drop(refusal)));
@@ -50,7 +51,7 @@ pub async fn serve(listener: TcpListener, router: Router, max_connections: usize
     };
     stop.run_until_cancelled(accept).await;
     drop(listener);
-    let all_closed = room.acquire_many(u32::try_from(max_connections).unwrap_or(u32::MAX));
+    let all_closed = connections.acquire_many(u32::try_from(max_connections).unwrap_or(u32::MAX));
     timeout(LAST_BYTES_WAIT, all_closed).await.ok();
 }
 

@@ -7,7 +7,6 @@ use axum::{
     response::Response,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 use validator::Validate;
 
@@ -30,6 +29,8 @@ const SESSIONS_PER_PAGE: usize = 50;
 const MESSAGES_PER_PAGE: usize = 200;
 /// A larger `limit` gets this many.
 const LARGEST_PAGE: usize = 1000;
+/// A page of messages ends with the one that reaches this.
+const PAGE_MAX_BYTES: usize = 4 << 20;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -55,8 +56,7 @@ pub struct Session {
     #[serde(flatten)]
     summary: SessionSummary,
     /// Those of the `messageAddedEvent`s up to `lastEventId`.
-    #[schema(value_type = Vec<Message>)]
-    messages: Vec<Box<RawValue>>,
+    messages: Vec<Message>,
     /// As `before`, it gives the page of older messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     older_cursor: Option<String>,
@@ -99,7 +99,7 @@ pub struct FollowQuery {
     /// The cursor, if there is no `Last-Event-ID` header.
     #[param(value_type = Option<i64>)]
     last_event_id: Option<String>,
-    /// From `eventsUrl`, in place of a credential.
+    /// From `eventsUrl`, in position of a credential.
     token: Option<String>,
 }
 
@@ -145,8 +145,8 @@ fn limit(text: Option<&str>, default: usize) -> Result<usize> {
 )]
 pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQuery>) -> Result<Json<SessionPage>> {
     let limit = limit(query.limit.as_deref(), SESSIONS_PER_PAGE)?;
-    let place = |text: &str| text.split_once('_').and_then(|(at, key)| Some((at.parse().ok()?, key.parse().ok()?)));
-    let before = parameter("cursor", query.cursor.as_deref(), "the nextCursor of an earlier page", place)?;
+    let position = |text: &str| text.split_once('_').and_then(|(at, key)| Some((at.parse().ok()?, key.parse().ok()?)));
+    let before = parameter("cursor", query.cursor.as_deref(), "the nextCursor of an earlier page", position)?;
     let status = parameter("status", query.status.as_deref(), "idle, running or interrupted", |text| {
         serde_json::from_value(text.into()).ok()
     })?;
@@ -178,32 +178,31 @@ pub async fn read(
     Segment(id): Segment,
     Query(query): Query<ReadQuery>,
 ) -> Result<Json<Session>> {
-    let record = api.sessions.find(&caller, &id).await?;
+    let session = api.sessions.find(&caller, &id).await?;
     let limit = limit(query.limit.as_deref(), MESSAGES_PER_PAGE)?;
     let before = parameter("before", query.before.as_deref(), "the olderCursor of an earlier page", |text| {
         text.parse::<EventId>().ok()
     })?;
-    let is_running = record.summary.status == Status::Running;
-    let last_event_id = if is_running { record.turn - 1 } else { record.last_event };
+    let is_running = session.is_running();
+    let last_event_id = if is_running { session.turn - 1 } else { session.last_event };
     let newest = before.unwrap_or(EventId::MAX).min(last_event_id + 1);
-    let entries = api.sessions.store.messages(record.summary.key, newest, limit + 1).await?;
-    let page = &entries[entries.len().saturating_sub(limit)..];
+    let page = api.sessions.store.messages(session.summary.key, newest, limit, PAGE_MAX_BYTES).await?;
 
     let mut components: Vec<Component> = Vec::new();
-    for drawn in page.iter().filter_map(|entry| entry.components.as_deref()) {
-        components.append(&mut read_stored(drawn)?);
+    for drawn in page.entries.iter().filter_map(|entry| entry.components.as_deref()) {
+        components.append(&mut read_stored(&id, "components", drawn).unwrap_or_default());
     }
-    let state = state_of(&record)?;
+    let state = state_of(&session);
     components.extend(state.step.iter().filter(|_| before.is_none()).flat_map(|step| step.components.clone()));
     Ok(Json(Session {
-        messages: page.iter().map(|entry| read_stored(&entry.message)).collect::<std::result::Result<_, _>>()?,
-        older_cursor: (entries.len() > limit).then(|| page[0].event.to_string()),
+        messages: page.entries.iter().filter_map(|entry| read_stored(&id, "message", &entry.message)).collect(),
+        older_cursor: page.entries.first().filter(|_| page.has_older).map(|oldest| oldest.event.to_string()),
         interrupts: state.interrupts().filter(|_| !is_running).cloned().collect(),
         events_url: api.stream_url(
             &format!("/sessions/{}/events?lastEventId={last_event_id}", encode_component(&id)),
-            &record.secret,
+            &session.secret,
         ),
-        summary: record.summary.into(),
+        summary: session.summary.into(),
         last_event_id,
         components,
     }))
@@ -224,9 +223,9 @@ pub async fn events(
     Query(query): Query<FollowQuery>,
 ) -> Result<Response> {
     let stream = async {
-        let record = api.session_to_stream(&headers, Some(&id), query.token.as_deref()).await?;
+        let session = api.session_to_stream(&headers, Some(&id), query.token.as_deref()).await?;
         let after = extract::cursor(&headers, query.last_event_id.as_deref())?;
-        let cursor = api.sessions.follow(&record, after).await?;
+        let cursor = api.sessions.follow(&session, after).await?;
         METRICS.resumes.inc_by(u64::from(after.is_some()));
         Ok(sse::events(Some(cursor), None))
     };
@@ -278,8 +277,8 @@ pub async fn cancel(
     Segment(id): Segment,
     Query(query): Query<CancelQuery>,
 ) -> Result<Json<Cancellation>> {
-    let record = api.sessions.find(&caller, &id).await?;
+    let session = api.sessions.find(&caller, &id).await?;
     Ok(Json(Cancellation {
-        cancelled: api.sessions.cancel(&record, extract::turn_id(query.turn_id.as_deref())?).await?,
+        cancelled: api.sessions.cancel(&session, extract::turn_id(query.turn_id.as_deref())?).await?,
     }))
 }

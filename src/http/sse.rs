@@ -9,13 +9,13 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
+use tokio::time::{Instant, timeout_at};
 use tokio_stream::StreamExt;
 
 use super::{error::ApiError, extract::header_text};
 use crate::{
     protocol::{Batch, EventId, TurnError, to_json},
     session::{Cursor, Ended, Refusal},
-    silence::Silence,
     telemetry::metrics::{Counted, METRICS},
 };
 
@@ -52,22 +52,17 @@ pub fn respond(mut cursor: Cursor, mut view: impl View) -> Response {
     let frames = async_stream::stream! {
         let _open = Counted::new(&METRICS.open_streams);
         yield view.opening();
-        let mut silence = Silence::of(KEEP_ALIVE);
+        let mut last_sent = Instant::now();
         loop {
-            let next = tokio::select! {
-                biased;
-                next = cursor.next() => Some(next),
-                () = silence.too_long() => None,
-            };
-            let bytes = match next {
-                Some(Ok(batches)) => view.show(batches),
-                Some(Err(Ended::Cut(why))) => break yield view.end(Some(why)),
-                Some(Err(Ended::TurnOver)) => break yield view.end(None),
-                None => Bytes::from_static(b": keep-alive\n\n"),
+            let bytes = match timeout_at(last_sent + KEEP_ALIVE, cursor.next()).await {
+                Ok(Ok(batches)) => view.show(batches),
+                Ok(Err(Ended::Cut(why))) => break yield view.end(Some(why)),
+                Ok(Err(Ended::TurnOver)) => break yield view.end(None),
+                Err(_) => Bytes::from_static(b": keep-alive\n\n"),
             };
             // Events that a view leaves out do not break the silence.
             if !bytes.is_empty() {
-                silence.restart();
+                last_sent = Instant::now();
                 yield bytes;
             }
         }

@@ -9,8 +9,8 @@ use super::{
     error::{ApiError, Result},
 };
 use crate::{
-    protocol::{Millis, now, plain_text},
-    store::Record,
+    protocol::{Millis, plain_text},
+    store::StoredSession,
 };
 
 const LIFETIME: Millis = 60 * 60 * 1000;
@@ -20,7 +20,7 @@ impl Api {
     pub(super) fn stream_url(&self, route: &str, secret: &[u8]) -> String {
         let mut url = format!("{}{route}", self.base_path);
         if self.access.needs_credential() {
-            let expiry = (now() + LIFETIME).to_string();
+            let expiry = (self.sessions.agent.clock.now() + LIFETIME).to_string();
             let signature =
                 BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(&Key::new(HMAC_SHA256, secret), expiry.as_bytes()));
             url += &format!("&token={expiry}.{signature}");
@@ -34,13 +34,13 @@ impl Api {
         headers: &HeaderMap,
         id: Option<&str>,
         token: Option<&str>,
-    ) -> Result<Record> {
+    ) -> Result<StoredSession> {
         let (Some(id), Some(token), true) = (id, token, self.access.needs_credential()) else {
             return self.session_of_caller(headers, id).await;
         };
-        let record = if plain_text(id).is_ok() { self.sessions.store.find(id).await? } else { None };
-        match record.filter(|record| opens(token, &record.secret).is_some()) {
-            Some(record) => Ok(record),
+        let session = if plain_text(id).is_ok() { self.sessions.store.find(id).await? } else { None };
+        match session.filter(|session| opens(token, &session.secret, self.sessions.agent.clock.now()).is_some()) {
+            Some(session) => Ok(session),
             None if headers.contains_key("authorization") => self.session_of_caller(headers, Some(id)).await,
             None => Err(ApiError::unauthorized(
                 "The token has expired or is not this session's. GET /sessions/{id} gives a new URL.",
@@ -48,7 +48,7 @@ impl Api {
         }
     }
 
-    async fn session_of_caller(&self, headers: &HeaderMap, id: Option<&str>) -> Result<Record> {
+    async fn session_of_caller(&self, headers: &HeaderMap, id: Option<&str>) -> Result<StoredSession> {
         let caller = self.access.caller(headers).await?;
         let id =
             id.ok_or_else(|| ApiError::bad_request("sessionId is missing. Name the session whose events to read."))?;
@@ -56,9 +56,9 @@ impl Api {
     }
 }
 
-fn opens(token: &str, secret: &[u8]) -> Option<()> {
+fn opens(token: &str, secret: &[u8], now: Millis) -> Option<()> {
     let (expiry, signature) = token.split_once('.')?;
     hmac::verify(&Key::new(HMAC_SHA256, secret), expiry.as_bytes(), &BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?)
         .ok()?;
-    (expiry.parse::<Millis>().ok()? > now()).then_some(())
+    (expiry.parse::<Millis>().ok()? > now).then_some(())
 }

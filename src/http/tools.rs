@@ -83,9 +83,9 @@ struct TextContent {
     responses((status = 200, description = "The tools", body = ToolList)),
 )]
 pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQuery>) -> Result<Json<ToolList>> {
-    let record = api.sessions.look_up(&caller, query.session_id.as_deref().unwrap_or_default()).await?;
-    let state = record.as_ref().map(state_of).transpose()?;
-    let context = api.sessions.context_for(&caller, None, record.as_ref().zip(state.as_ref()))?;
+    let session = api.sessions.look_up(&caller, query.session_id.as_deref().unwrap_or_default()).await?;
+    let state = session.as_ref().map(state_of);
+    let context = api.sessions.context_for(&caller, None, session.as_ref().zip(state.as_ref()))?;
     let catalog = api.sessions.agent.tools.catalog().await;
     let tools = catalog.offered_to(&context).map(|tool| ListedTool {
         name: tool.name().into(),
@@ -111,8 +111,8 @@ pub async fn call(State(api): Shared, caller: Caller, headers: HeaderMap, body: 
         let approval = (approved == Some(true)).then(|| caller.approval());
         Ok((Opening::Call { name, input: arguments.unwrap_or_default().into(), approval }, IfBusy::Queue))
     };
-    let request = api.turn_request(&caller, &headers, body, read).await?;
-    let result = api.sessions.call_tool(&caller, request).await?;
+    let (request, call) = api.turn_request(&caller, &headers, body, read).await?;
+    let result = api.sessions.call_tool(&caller, request, call).await?;
     Ok(Json(CallResult {
         content: vec![TextContent { r#type: "text", text: result.text() }],
         is_error: result.is_error(),

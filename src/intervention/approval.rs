@@ -10,9 +10,9 @@ use crate::{
 };
 
 /// Name patterns, the stricter approver's first.
-pub struct Approval(Vec<(String, Approver)>);
+pub struct ApprovalPolicy(Vec<(String, Approver)>);
 
-impl Approval {
+impl ApprovalPolicy {
     pub fn new(settings: &PolicySettings) -> Option<Self> {
         let lists = [
             (&settings.backend_approval_tools, Approver::Backend),
@@ -48,7 +48,7 @@ fn matches(pattern: &str, name: &str) -> bool {
 }
 
 #[async_trait]
-impl Intervention for Approval {
+impl Intervention for ApprovalPolicy {
     fn name(&self) -> &str {
         "approval"
     }

@@ -35,7 +35,8 @@ impl Guardrail {
         }
         let content = GuardrailContentBlock::Text(GuardrailTextBlock::builder().text(text.as_str()).build()?);
         let request = self.client.apply_guardrail().guardrail_identifier(&self.id).guardrail_version(&self.version);
-        let answer = request.source(source).content(content).send().await.map_err(|error| bedrock::words(&error))?;
+        let request = request.source(source).content(content).customize().interceptor(bedrock::BufferLimit::default());
+        let answer = request.send().await.map_err(|error| bedrock::words(&error))?;
         if answer.action == GuardrailAction::None {
             return Ok(Decision::Proceed);
         }

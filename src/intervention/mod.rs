@@ -1,15 +1,15 @@
 //! Policies around a turn: one trait, and the policies that come with the server.
 
 mod approval;
-mod chain;
 mod guardrail;
 mod moderation;
+mod policies;
 mod rate_limit;
 pub mod terms;
 mod webhook;
 
 use async_trait::async_trait;
-pub use chain::{Chain, Filters, Ruling, Subject, Verdict};
+pub use policies::{ApprovalRequest, Filters, Policies, Subject};
 pub use rate_limit::{ToolLimit, TurnLimit};
 use serde_json::Value;
 

@@ -30,7 +30,11 @@ impl Moderation {
     }
 
     pub fn judge(&self, stage: Stage, text: &str) -> Decision {
-        let is_in_scope = if stage == Stage::Input { self.scope.input } else { self.scope.tools };
+        let is_in_scope = match stage {
+            Stage::Input => self.scope.input,
+            Stage::ToolResult => self.scope.tools,
+            Stage::ModelCall | Stage::ToolCall | Stage::Output => self.scope.output,
+        };
         if is_in_scope && self.terms.occur_in(text) { denial("The input") } else { Decision::Proceed }
     }
 }

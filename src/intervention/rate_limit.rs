@@ -1,4 +1,4 @@
-//! The two rate limits. They count what every policy has let through, so they stand outside the chain.
+//! The two rate limits. They count what every policy has let through, so they stand outside the list of policies.
 
 use std::time::Duration;
 

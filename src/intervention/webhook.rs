@@ -19,21 +19,14 @@ pub struct Webhook {
     key: Option<String>,
 }
 
+/// A [`Decision`], as the webhook writes it.
 #[derive(Deserialize)]
-struct Answer<T> {
-    action: Wish,
-    reason: Option<String>,
-    content: Option<T>,
-    approver: Option<Approver>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Wish {
-    Proceed,
-    Deny,
-    Transform,
-    Confirm,
+#[serde(tag = "action", rename_all = "camelCase")]
+enum WireDecision<T> {
+    Proceed {},
+    Deny { reason: Option<String> },
+    Transform { reason: Option<String>, content: Option<T> },
+    Confirm { reason: Option<String>, approver: Option<Approver> },
 }
 
 impl Webhook {
@@ -63,18 +56,17 @@ impl Webhook {
         }
         let body = outbound::read_up_to(response, ANSWER_MAX_BYTES).await.map_err(outbound::describe)?;
         // The parser's own message may quote the content.
-        let answer: Answer<T> =
-            serde_json::from_slice(&body).map_err(|_| "its answer is not {action, reason, content}")?;
-        let reason = |default: &str| answer.reason.unwrap_or_else(|| default.into());
-        Ok(match answer.action {
-            Wish::Proceed => Decision::Proceed,
-            Wish::Deny => Decision::Deny(reason("A policy refused this.")),
-            Wish::Confirm => {
-                Decision::Confirm(reason("A policy asks for approval."), answer.approver.unwrap_or(Approver::User))
+        let decision = serde_json::from_slice(&body).map_err(|_| "its answer is not {action, reason, content}")?;
+        let or = |reason: Option<String>, default: &str| reason.unwrap_or_else(|| default.into());
+        Ok(match decision {
+            WireDecision::Proceed {} => Decision::Proceed,
+            WireDecision::Deny { reason } => Decision::Deny(or(reason, "A policy refused this.")),
+            WireDecision::Confirm { reason, approver } => {
+                Decision::Confirm(or(reason, "A policy asks for approval."), approver.unwrap_or(Approver::User))
             }
-            Wish::Transform => {
-                *subject = answer.content.ok_or("its transform has no content")?;
-                Decision::Transform(reason("A policy changed this."))
+            WireDecision::Transform { reason, content } => {
+                *subject = content.ok_or("its transform has no content")?;
+                Decision::Transform(or(reason, "A policy changed this."))
             }
         })
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Chunk, Identity, Model, ModelError, Prepared, Request,
+    Chunk, Chunks, Identity, Model, ModelError, Request,
     error::error_text,
     history::{Exchange, Part},
     http::Service,
@@ -36,7 +36,7 @@ impl Anthropic {
 
 #[async_trait]
 impl Model for Anthropic {
-    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError> {
+    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
         let mut post = self.service.post()?.header("anthropic-version", "2023-06-01");
         if let Some(key) = &self.service.endpoint.key {
             post = post.header("x-api-key", key);
@@ -53,7 +53,7 @@ impl Model for Anthropic {
                 .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.schema })
                 .collect(),
         });
-        Ok(Box::pin(self.service.stream::<Events>(post)))
+        self.service.stream::<Events>(post).await
     }
 
     async fn missing_setting(&self) -> Option<String> {
@@ -123,7 +123,7 @@ struct Event<'a> {
     index: usize,
     #[serde(alias = "content_block")]
     delta: Option<Content>,
-    message: Option<Opening>,
+    message: Option<MessageStart>,
     usage: Option<Tokens>,
     error: Option<serde::de::IgnoredAny>,
 }
@@ -144,7 +144,7 @@ struct Content {
 }
 
 #[derive(Deserialize)]
-struct Opening {
+struct MessageStart {
     usage: Option<Tokens>,
 }
 
@@ -164,7 +164,7 @@ impl sse::Dialect for Events {
         }
         self.is_closed = event.kind == "message_stop";
         chunks.extend((event.kind == "content_block_stop").then_some(Chunk::BlockEnd));
-        if let Some(tokens) = event.usage.or(event.message.and_then(|opening| opening.usage)) {
+        if let Some(tokens) = event.usage.or(event.message.and_then(|start| start.usage)) {
             chunks.push(Chunk::Usage(self.tokens.update(tokens)));
         }
         let (Some(content), slot) = (event.delta, event.index) else { return Ok(()) };

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{Chunk, Chunks, Fault, ModelError};
-use crate::{config::ModelSettings, silence::Silence};
+use crate::config::ModelSettings;
 
 /// Pings show that a connection lives, but only for this many idle time-outs in a row.
 const IDLE_SPANS_OF_PINGS: u32 = 5;
@@ -18,51 +18,50 @@ const MAX_CALLS: usize = 256;
 
 pub struct Bounded {
     chunks: Chunks,
-    silence: Silence,
+    idle_timeout: Duration,
     began: Instant,
-    last_content: Instant,
-    /// Pieces, bytes and calls.
-    allowance: [usize; 3],
+    /// How long we have waited since the last chunk that had content.
+    waited: Duration,
+    pieces_left: usize,
+    bytes_left: usize,
+    calls_left: usize,
 }
 
 impl Bounded {
     pub fn new(chunks: Chunks, settings: &ModelSettings) -> Self {
-        let (now, silence) = (Instant::now(), Silence::of(settings.model_idle_timeout_ms));
         let tokens = settings.max_output_tokens as usize;
-        let allowance = [MAX_PIECES.max(tokens * 2), MAX_BYTES.max(tokens * 32), MAX_CALLS];
-        Self { chunks, silence, began: now, last_content: now, allowance }
+        Self {
+            chunks,
+            idle_timeout: settings.model_idle_timeout_ms,
+            began: Instant::now(),
+            waited: Duration::ZERO,
+            pieces_left: MAX_PIECES.max(tokens * 2),
+            bytes_left: MAX_BYTES.max(tokens * 32),
+            calls_left: MAX_CALLS,
+        }
     }
 
+    /// Only the time spent in here counts as the model's silence, so a slow store is never taken for it.
     pub async fn next(&mut self) -> Result<Option<Chunk>, ModelError> {
-        tokio::select! {
-            biased;
-            chunk = self.chunks.next() => chunk.map(|chunk| self.count(chunk?)).transpose(),
-            () = self.silence.too_long() => Err(ModelError::silent()),
+        let asked_at = Instant::now();
+        let next = timeout(self.idle_timeout, self.chunks.next()).await.map_err(|_| ModelError::silent())?;
+        let Some(chunk) = next.transpose()? else { return Ok(None) };
+        if chunk.content_bytes() > 0 {
+            self.waited = Duration::ZERO;
+            self.count(&chunk).ok_or_else(|| {
+                ModelError::new(Fault::Endless, "The model's reply went past the limit on its length, and was stopped.")
+            })?;
+        } else {
+            self.waited += asked_at.elapsed();
         }
+        if self.waited > self.idle_timeout * IDLE_SPANS_OF_PINGS { Err(ModelError::silent()) } else { Ok(Some(chunk)) }
     }
 
-    fn count(&mut self, chunk: Chunk) -> Result<Chunk, ModelError> {
-        let now = self.silence.restart();
-        let bytes = match &chunk {
-            Chunk::Text(text) | Chunk::Reasoning(text) | Chunk::Signature(text) | Chunk::RedactedReasoning(text) => {
-                text.len()
-            }
-            Chunk::CallStart { id, name, .. } => 1 + id.len() + name.len(),
-            Chunk::CallInput { json, .. } => json.len(),
-            Chunk::CallExtra { extra, .. } => extra.to_string().len(),
-            Chunk::Stop(_) | Chunk::Usage(_) | Chunk::BlockEnd | Chunk::Alive => 0,
-        };
-        if bytes == 0 {
-            let is_stalled = now - self.last_content > self.silence.limit() * IDLE_SPANS_OF_PINGS;
-            return if is_stalled { Err(ModelError::silent()) } else { Ok(chunk) };
-        }
-        self.last_content = now;
-        let too_long =
-            || ModelError::new(Fault::Endless, "The model's reply went past the limit on its length, and was stopped.");
-        let costs = [1, bytes, usize::from(matches!(chunk, Chunk::CallStart { .. }))];
-        for (left, cost) in self.allowance.iter_mut().zip(costs) {
-            *left = left.checked_sub(cost).ok_or_else(too_long)?;
-        }
-        if now - self.began > LONGEST_REPLY { Err(too_long()) } else { Ok(chunk) }
+    /// `None` once the reply is too long.
+    fn count(&mut self, chunk: &Chunk) -> Option<()> {
+        self.pieces_left = self.pieces_left.checked_sub(1)?;
+        self.bytes_left = self.bytes_left.checked_sub(chunk.content_bytes())?;
+        self.calls_left = self.calls_left.checked_sub(matches!(chunk, Chunk::CallStart { .. }).into())?;
+        (self.began.elapsed() <= LONGEST_REPLY).then_some(())
     }
 }

@@ -3,15 +3,11 @@
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use reqwest::{
-    Body, RequestBuilder, Response, Url,
-    header::{ACCEPT, USER_AGENT},
-};
+use reqwest::{Body, RequestBuilder, Response, Url};
 
 use super::{
     Chunk, Chunks, Fault, ModelError,
     error::{error_text, retry_after},
-    plain::PlainClient,
     sse::{Decoder, Dialect},
 };
 use crate::{config::Endpoint, outbound};
@@ -23,13 +19,11 @@ const END_OF_BODY_WAIT: Duration = Duration::from_millis(20);
 pub struct Service {
     pub endpoint: Endpoint,
     url: Url,
-    plain: Option<PlainClient>,
 }
 
 impl Service {
     pub fn at(endpoint: Endpoint, path: &str) -> Self {
-        let url = outbound::join(&endpoint.url, path);
-        Self { plain: (url.scheme() == "http").then(PlainClient::unless_proxied).flatten(), endpoint, url }
+        Self { url: outbound::join(&endpoint.url, path), endpoint }
     }
 
     pub fn missing_key(&self) -> Option<String> {
@@ -42,12 +36,12 @@ impl Service {
             return Err(ModelError::new(Fault::Access, advice));
         }
         let client = outbound::client(&self.url).map_err(|error| ModelError::new(Fault::Refused, error))?;
-        Ok(client.post(self.url.clone()).header(USER_AGENT, outbound::USER_AGENT).header(ACCEPT, "*/*"))
+        Ok(client.post(self.url.clone()))
     }
 
     pub async fn stream<D: Dialect>(&self, request: RequestBuilder) -> Result<Chunks, ModelError> {
         let prefix = self.endpoint.prefix;
-        let response = self.send(request).await.map_err(|cause| {
+        let response = request.send().await.map_err(outbound::describe).map_err(|cause| {
             ModelError::transient(format!("The model could not be reached ({cause}). Check {prefix}_BASE_URL."))
         })?;
         if !response.status().is_success() {
@@ -55,14 +49,6 @@ impl Service {
             return Err(refusal(response).await.advising(&advice));
         }
         Ok(decode::<D>(response.into()))
-    }
-
-    async fn send(&self, request: RequestBuilder) -> Result<Response, String> {
-        let Some(plain) = self.plain.clone() else { return request.send().await.map_err(outbound::describe) };
-        let request = request.build().and_then(hyper::Request::<Body>::try_from).map_err(outbound::describe)?;
-        let (head, body) = request.into_parts();
-        let posted = plain.post(head, body.as_bytes().unwrap_or_default()).await;
-        Ok(posted.map_err(|error| outbound::causes(&error))?.map(Body::wrap).into())
     }
 }
 

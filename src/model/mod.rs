@@ -7,7 +7,6 @@ mod error;
 pub mod history;
 mod http;
 pub mod openai;
-mod plain;
 mod schema;
 pub mod sse;
 pub mod thinking;
@@ -16,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 pub use error::{Fault, ModelError};
-use futures_util::{future::BoxFuture, stream::BoxStream};
+use futures_util::stream::BoxStream;
 pub use schema::{legal_name, simplify};
 use serde_json::{Value, value::RawValue};
 
@@ -27,17 +26,13 @@ use crate::{
 
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Builds one request, and sends the model nothing.
-    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError>;
+    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError>;
 
     /// What to set, if the model is known to be unusable without calling it.
     async fn missing_setting(&self) -> Option<String>;
 
     fn identity(&self) -> &Identity;
 }
-
-/// A request that leaves when this is awaited.
-pub type Prepared<'a> = BoxFuture<'a, Result<Chunks, ModelError>>;
 
 /// It ends only after a whole reply: anything less ends in an error.
 pub type Chunks = BoxStream<'static, Result<Chunk, ModelError>>;
@@ -91,6 +86,21 @@ pub enum Chunk {
     Usage(Usage),
     /// Bytes arrived that say nothing, such as a ping.
     Alive,
+}
+
+impl Chunk {
+    /// How much it adds to the reply.
+    pub fn content_bytes(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Reasoning(text) | Self::Signature(text) | Self::RedactedReasoning(text) => {
+                text.len()
+            }
+            Self::CallStart { id, name, .. } => 1 + id.len() + name.len(),
+            Self::CallInput { json, .. } => json.len(),
+            Self::CallExtra { extra, .. } => extra.to_string().len(),
+            Self::Stop(_) | Self::Usage(_) | Self::BlockEnd | Self::Alive => 0,
+        }
+    }
 }
 
 /// A tool as models see it. Its wire forms are built once.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Chunk, Identity, Model, ModelError, Prepared, Request,
+    Chunk, Chunks, Identity, Model, ModelError, Request,
     error::error_text,
     history::{Exchange, Part},
     http::Service,
@@ -102,7 +102,7 @@ impl OpenAi {
 
 #[async_trait]
 impl Model for OpenAi {
-    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError> {
+    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
         let mut post = self.service.post()?;
         if let Some(key) = &self.service.endpoint.key {
             post = post.bearer_auth(key);
@@ -128,7 +128,7 @@ impl Model for OpenAi {
             messages,
             tools: tools.collect(),
         });
-        Ok(Box::pin(self.service.stream::<Events>(post)))
+        self.service.stream::<Events>(post).await
     }
 
     async fn missing_setting(&self) -> Option<String> {

@@ -24,25 +24,31 @@ impl Batch {
     pub fn after(mut self, cursor: EventId) -> Self {
         if let Ok(skipped) = usize::try_from(cursor - self.first) {
             let lines = self.frames.split_inclusive(|&byte| byte == b'\n');
-            let offset: usize = lines.take((skipped + 1) * LINES_PER_FRAME).map(<[u8]>::len).sum();
+            let offset: usize = lines.take((skipped + 1).saturating_mul(LINES_PER_FRAME)).map(<[u8]>::len).sum();
             self.frames = self.frames.slice(offset..);
             self.first = cursor + 1;
         }
         self
     }
 
+    /// `None` if it is damaged.
     pub fn last_event(self) -> Option<Event> {
         let last = self.last;
-        self.after(last - 1).events().next().map(|(_, event)| event)
+        self.after(last - 1).read().next()?.1
     }
 
-    /// Events of a kind that only a later version knows are left out.
+    /// The events that can be read, for showing them.
     pub fn events(&self) -> impl Iterator<Item = (EventId, Event)> {
+        self.read().filter_map(|(id, event)| Some((id, event?)))
+    }
+
+    /// Every event in order, with `None` for one that is damaged. It stops early if frames are missing.
+    pub fn read(&self) -> impl Iterator<Item = (EventId, Option<Event>)> {
         let mut lines = self.frames.split(|&byte| byte == b'\n');
-        (self.first..=self.last).filter_map(move |id| {
+        (self.first..=self.last).map_while(move |id| {
             let [_, name, data, _] = [(); LINES_PER_FRAME].map(|()| lines.next());
-            let event = Event::parse(name?.strip_prefix(b"event: ")?, data?.strip_prefix(b"data: ")?);
-            Some((id, event.ok()?))
+            let (name, data) = (name?.strip_prefix(b"event: "), data?.strip_prefix(b"data: "));
+            Some((id, name.zip(data).and_then(|(name, data)| Event::parse(name, data).ok())))
         })
     }
 }
@@ -79,15 +85,9 @@ impl Framer {
         self.frames.len()
     }
 
-    /// The event `id` is not yet in a batch.
-    pub fn holds(&self, id: EventId) -> bool {
-        id > self.taken
-    }
-
     pub fn take(&mut self) -> Option<Batch> {
         let first = std::mem::replace(&mut self.taken, self.last) + 1;
-        // Copied, since shrinking the buffer in place leaves the allocator a sliver for every delta.
-        let frames = Bytes::copy_from_slice(&std::mem::take(&mut self.frames));
+        let frames = std::mem::take(&mut self.frames).into();
         (first <= self.last).then_some(Batch { first, last: self.last, ends_turn: self.ends_turn, frames })
     }
 }

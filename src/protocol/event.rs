@@ -20,7 +20,7 @@ pub enum Event {
 
 /// The `session` event, which opens a turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub struct TurnStart {
     pub session_id: String,
     pub turn_id: EventId,
@@ -88,7 +88,15 @@ pub enum AgentEvent {
     #[serde(rename = "toolStreamUpdateEvent", rename_all = "camelCase")]
     ToolStreamUpdate { tool_use_id: String, event: ToolEvent },
     #[serde(rename = "afterToolCallEvent", rename_all = "camelCase")]
-    AfterToolCall { tool_use: ToolUse, result: ResultBlock, outcome: CallOutcome, duration_ms: u64 },
+    AfterToolCall {
+        tool_use: ToolUse,
+        result: ResultBlock,
+        outcome: CallOutcome,
+        duration_ms: u64,
+        /// If the call needed approval and did not get it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        declined: Option<Declined>,
+    },
     #[serde(rename = "toolResultEvent")]
     ToolResult { result: ResultBlock },
     #[serde(rename = "afterToolsEvent")]
@@ -103,6 +111,9 @@ pub enum AgentEvent {
     AfterInvocation,
     #[serde(rename = "agentResultEvent")]
     AgentResult { result: AgentResult },
+    /// A kind that only a later version knows.
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -120,6 +131,8 @@ pub enum ModelEvent {
     MessageStop { stop_reason: StopReason },
     #[serde(rename = "modelMetadataEvent")]
     Metadata { usage: Usage, metrics: Latency },
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -127,6 +140,8 @@ pub enum ModelEvent {
 pub enum BlockStart {
     #[serde(rename = "toolUseStart", rename_all = "camelCase")]
     ToolUse { name: String, tool_use_id: String },
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -138,6 +153,8 @@ pub enum Delta {
     Reasoning { text: String },
     #[serde(rename = "toolUseInputDelta")]
     ToolInput { input: String },
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -149,7 +166,6 @@ pub struct Latency {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StopReason {
-    EndTurn,
     ToolUse,
     MaxTokens,
     StopSequence,
@@ -161,6 +177,9 @@ pub enum StopReason {
     Cancelled,
     Interrupt,
     LimitTurns,
+    // Also any reason that only a later version knows.
+    #[serde(other)]
+    EndTurn,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -189,7 +208,15 @@ pub enum CallOutcome {
     /// The call was invalid, or a policy or a person refused it.
     Refused,
     /// A call with side effects was cut short, and may or may not have taken effect.
+    #[serde(other)]
     Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Declined {
+    /// As the person gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -197,6 +224,8 @@ pub enum CallOutcome {
 pub enum ToolEvent {
     #[serde(rename = "toolStreamEvent")]
     Stream { data: ToolProgress },
+    #[serde(other, skip_serializing)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -227,6 +256,7 @@ pub enum Stage {
     ModelCall,
     ToolCall,
     ToolResult,
+    #[serde(other)]
     Output,
 }
 
@@ -234,8 +264,9 @@ pub enum Stage {
 #[serde(rename_all = "camelCase")]
 pub enum Action {
     Deny,
-    Transform,
     Confirm,
+    #[serde(other)]
+    Transform,
 }
 
 /// A tool call that waits for an answer.
@@ -247,7 +278,12 @@ pub struct Interrupt {
     pub name: String,
     pub reason: String,
     pub tool_use: ToolUse,
+    #[serde(deserialize_with = "strictest_if_unknown")]
     pub approver: Approver,
+}
+
+fn strictest_if_unknown<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Approver, D::Error> {
+    Ok(Approver::deserialize(Value::deserialize(from)?).unwrap_or(Approver::Backend))
 }
 
 /// Who may approve a call. A back end may approve whatever a user may.
@@ -321,6 +357,7 @@ impl AgentEvent {
             Self::Component(_) => "componentEvent",
             Self::AfterInvocation => "afterInvocationEvent",
             Self::AgentResult { .. } => "agentResultEvent",
+            Self::Unknown => "unknownEvent",
         }
     }
 }

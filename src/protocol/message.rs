@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -33,6 +33,10 @@ pub struct Metadata {
     /// The caller made this tool call, not the model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub direct: bool,
+    /// Fields that only a later version knows.
+    #[serde(flatten)]
+    #[schema(ignore)]
+    pub others: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -42,6 +46,10 @@ pub enum Block {
     Reasoning(Reasoning),
     ToolUse(ToolUse),
     ToolResult(ToolResult),
+    /// A kind that only a later version knows. It is kept and passed on, but not sent to a model.
+    #[serde(untagged)]
+    #[schema(value_type = Object)]
+    Unknown(Value),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -82,6 +90,7 @@ pub struct ToolResult {
 #[serde(rename_all = "camelCase")]
 pub enum ResultStatus {
     Success,
+    #[serde(other)]
     Error,
 }
 
@@ -90,6 +99,10 @@ pub enum ResultStatus {
 pub enum ResultPart {
     Text(String),
     Json(Value),
+    /// A kind that only a later version knows.
+    #[serde(untagged)]
+    #[schema(value_type = Object)]
+    Unknown(Value),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -143,7 +156,7 @@ impl Block {
         match self {
             Self::Text(text) => is_blank(text),
             Self::Reasoning(reasoning) => is_blank(&reasoning.text) && !reasoning.is_signed(),
-            Self::ToolUse(_) | Self::ToolResult(_) => false,
+            Self::ToolUse(_) | Self::ToolResult(_) | Self::Unknown(_) => false,
         }
     }
 }
@@ -194,7 +207,7 @@ impl ToolResult {
     pub fn text(&self) -> String {
         let parts = self.content.iter().map(|part| match part {
             ResultPart::Text(text) => Cow::from(text),
-            ResultPart::Json(json) => json.to_string().into(),
+            ResultPart::Json(json) | ResultPart::Unknown(json) => json.to_string().into(),
         });
         parts.collect::<Vec<_>>().join("\n")
     }

@@ -4,7 +4,7 @@ use super::{Refusal, Sessions};
 use crate::{
     agent::{Approval, State},
     protocol::{Approver, Context, fingerprint},
-    store::Record,
+    store::StoredSession,
 };
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,8 @@ impl Caller {
         matches!(self, Self::Trusted(_))
     }
 
-    pub fn may_see(&self, record: &Record) -> bool {
-        self.is_trusted() || record.owner.is_some() && record.owner.as_ref() == self.user_id()
+    pub fn may_see(&self, session: &StoredSession) -> bool {
+        self.is_trusted() || session.owner.is_some() && session.owner.as_ref() == self.user_id()
     }
 
     pub fn approval(&self) -> Approval {
@@ -54,7 +54,7 @@ impl Sessions {
         &self,
         caller: &Caller,
         sent: Option<&Context>,
-        session: Option<(&Record, &State)>,
+        session: Option<(&StoredSession, &State)>,
     ) -> Result<Context, Refusal> {
         let mut context = match (caller, sent, session) {
             (Caller::User(context), ..) | (_, Some(context), _) => context,
@@ -62,8 +62,8 @@ impl Sessions {
             (_, None, None) => &self.default_context,
         }
         .clone();
-        if let Some((record, state)) = session {
-            let user = record.owner.as_ref().or(state.context.user_id.as_ref());
+        if let Some((session, state)) = session {
+            let user = session.owner.as_ref().or(state.context.user_id.as_ref());
             if user.zip(context.user_id.as_ref()).is_some_and(|(known, named)| known != named) {
                 return Err(Refusal::NoSession);
             }

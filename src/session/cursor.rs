@@ -6,15 +6,15 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Refusal, STORE_RETRY_PAUSE, STORE_WAIT, Sessions,
-    live::{Live, Look},
+    live::{LiveSession, Next},
 };
 use crate::{
     protocol::{Batch, EventId},
-    store::{Record, Status, Store},
+    store::{Store, StoredSession},
 };
 
 pub struct Cursor {
-    live: Arc<Live>,
+    live: Arc<LiveSession>,
     store: Arc<dyn Store>,
     position: EventId,
     /// It stops after the turn that holds this event. With `None` it follows the session for ever.
@@ -35,21 +35,21 @@ impl Sessions {
     /// A cursor on one turn: `turn`, or the one that follows `after`, or the latest. `None` if nothing is to come.
     pub async fn read_turn(
         &self,
-        record: &Record,
+        session: &StoredSession,
         after: Option<EventId>,
         turn: Option<EventId>,
     ) -> Result<Option<Cursor>, Refusal> {
-        check_not_ahead(record, after)?;
-        let latest_end = (record.summary.status != Status::Running).then_some(record.last_event);
+        check_not_ahead(session, after)?;
+        let latest_end = (!session.is_running()).then_some(session.last_event);
         let (position, end) = match turn {
-            None => (after.unwrap_or(record.turn - 1), latest_end),
+            None => (after.unwrap_or(session.turn - 1), latest_end),
             Some(turn) if turn < 1 => return Err(Refusal::NoTurn),
             Some(turn) => {
                 let end = match turn {
-                    _ if turn == record.turn => latest_end,
+                    _ if turn == session.turn => latest_end,
                     // It ended no later than this.
-                    _ if turn <= record.kept_after => Some(record.kept_after),
-                    _ => Some(self.store.turn_end(record.summary.key, turn).await?.ok_or(Refusal::NoTurn)?),
+                    _ if turn <= session.kept_after => Some(session.kept_after),
+                    _ => Some(self.store.turn_end(session.summary.key, turn).await?.ok_or(Refusal::NoTurn)?),
                 };
                 (after.unwrap_or(0).max(turn - 1), end)
             }
@@ -57,44 +57,54 @@ impl Sessions {
         if end.is_some_and(|end| end <= position) {
             return Ok(None);
         }
-        self.open(record, position, Some(position)).await.map(Some)
+        self.open(session, position, Some(position)).await.map(Some)
     }
 
     /// A cursor from the start of the turn `first` to the end of the turn `last`.
-    pub async fn read_turns(&self, record: &Record, first: EventId, last: EventId) -> Result<Cursor, Refusal> {
-        self.open(record, first - 1, Some(last)).await
+    pub async fn read_turns(&self, session: &StoredSession, first: EventId, last: EventId) -> Result<Cursor, Refusal> {
+        self.open(session, first - 1, Some(last)).await
     }
 
     /// A cursor on what follows `after`, or on all that is kept, turn after turn.
-    pub async fn follow(&self, record: &Record, after: Option<EventId>) -> Result<Cursor, Refusal> {
-        check_not_ahead(record, after)?;
-        self.open(record, after.unwrap_or(record.kept_after), None).await
+    pub async fn follow(&self, session: &StoredSession, after: Option<EventId>) -> Result<Cursor, Refusal> {
+        check_not_ahead(session, after)?;
+        self.open(session, after.unwrap_or(session.kept_after), None).await
     }
 
-    async fn open(&self, record: &Record, position: EventId, until: Option<EventId>) -> Result<Cursor, Refusal> {
-        if position < record.kept_after {
+    async fn open(
+        &self,
+        session: &StoredSession,
+        position: EventId,
+        until: Option<EventId>,
+    ) -> Result<Cursor, Refusal> {
+        if position < session.kept_after {
             return Err(Refusal::EventsExpired);
         }
-        let live = self.lives.attach(record.summary.key);
-        live.advance(record.last_event, false);
+        let live = self.live.attach(session.summary.key);
+        live.advance(session.last_event, false);
         if live.runner().is_none() {
-            // Events may have come between the reading of the record and now, when nobody was listening.
+            // Events may have come between the reading of the session and now, when nobody was listening.
             self.catch_up(std::slice::from_ref(&live)).await?;
         }
         Ok(Cursor::new(live, self.store.clone(), position, until))
     }
 }
 
-fn check_not_ahead(record: &Record, after: Option<EventId>) -> Result<(), Refusal> {
-    if after.is_some_and(|after| after > record.last_event) {
-        Err(Refusal::CursorAhead(record.last_event))
+fn check_not_ahead(session: &StoredSession, after: Option<EventId>) -> Result<(), Refusal> {
+    if after.is_some_and(|after| after > session.last_event) {
+        Err(Refusal::CursorAhead(session.last_event))
     } else {
         Ok(())
     }
 }
 
 impl Cursor {
-    pub(super) fn new(live: Arc<Live>, store: Arc<dyn Store>, position: EventId, until: Option<EventId>) -> Self {
+    pub(super) fn new(
+        live: Arc<LiveSession>,
+        store: Arc<dyn Store>,
+        position: EventId,
+        until: Option<EventId>,
+    ) -> Self {
         Self { live, store, position, until, is_finished: false, away_since: None }
     }
 
@@ -120,13 +130,13 @@ impl Cursor {
     async fn wait(&mut self) -> Result<Vec<Batch>, Refusal> {
         loop {
             let changed = self.live.changed.notified();
-            match self.live.look(self.position) {
-                Look::Ready(batches) => return Ok(batches),
-                Look::Gone => return Err(Refusal::NoSession),
-                Look::Closing => return Err(Refusal::Draining),
-                Look::Stuck if self.until.is_some() => return Err(Refusal::StoreFailed),
-                Look::Stuck | Look::Nothing => changed.await,
-                Look::InStore => match Box::pin(self.fetch()).await {
+            match self.live.after(self.position) {
+                Next::Ready(batches) => return Ok(batches),
+                Next::Gone => return Err(Refusal::NoSession),
+                Next::Closing => return Err(Refusal::Draining),
+                Next::Unstorable if self.until.is_some() => return Err(Refusal::StoreFailed),
+                Next::Unstorable | Next::Nothing => changed.await,
+                Next::InStore => match Box::pin(self.fetch()).await {
                     Err(Refusal::StoreFailed)
                         if self.away_since.get_or_insert_with(Instant::now).elapsed() < STORE_WAIT =>
                     {
@@ -140,10 +150,10 @@ impl Cursor {
 
     async fn fetch(&self) -> Result<Vec<Batch>, Refusal> {
         let _alone = self.live.fetching.lock().await;
-        if let Look::Ready(batches) = self.live.look(self.position) {
+        if let Next::Ready(batches) = self.live.after(self.position) {
             return Ok(batches);
         }
-        let batches = self.store.batches(self.live.key, self.position).await.map_err(|_| Refusal::StoreFailed)?;
+        let batches = self.store.batches(self.live.key, self.position).await.map_err(Refusal::from)?;
         if batches.first().is_none_or(|batch| batch.first > self.position + 1) {
             return Err(Refusal::EventsExpired);
         }

@@ -2,90 +2,94 @@
 
 use std::sync::Arc;
 
-use super::{Caller, Ended, Refusal, Sessions, Started, TurnRequest};
+use super::{Caller, Ended, Refusal, Sessions, Started, TurnRequest, checks::NOT_APPROVED_AS_IT_WOULD_RUN};
 use crate::{
-    agent::{Approval, History, Opening, State, Turn},
-    protocol::{Action, AgentEvent, Batch, Context, Event, Scope, ToolResult},
+    agent::{Agent, History, Opening, Screened, State, Turn},
+    protocol::{AgentEvent, Batch, Event, Scope, ToolResult},
 };
 
-pub const BACKEND_ONLY: &str = "Only a trusted back end can approve this call. Send the approval with one of API_KEYS.";
-const NEEDS_APPROVAL: &str = "This tool needs approval. Send approved: true, as a caller who may approve it.";
-const FORMS_ONLY: &str = "A user may call directly only the tools that a form submits to. Ask in a message instead.";
-
 impl Sessions {
-    pub async fn call_tool(self: &Arc<Self>, caller: &Caller, request: TurnRequest) -> Result<ToolResult, Refusal> {
-        let mut batches = Vec::new();
+    pub async fn call_tool(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: TurnRequest,
+        call: Opening,
+    ) -> Result<ToolResult, Refusal> {
         // A key is kept with its turn, so a call that has one gets a session.
-        if request.session_id.is_some() || request.idempotency.is_some() {
-            let Started { mut cursor, session_id, turn, .. } = self.start(caller, request).await?;
-            loop {
-                match cursor.next().await {
-                    Ok(more) => batches.extend(more),
-                    Err(Ended::TurnOver) => break,
-                    Err(Ended::Cut(why)) => return Err(Refusal::CutOff { why: why.into(), session_id, turn }),
-                }
-            }
+        let batches = if request.session_id.is_some() || request.idempotency.is_some() {
+            read_to_end(self.start(caller, request, &call).await?).await?
         } else {
-            batches.extend(self.call_outside_session(caller, request).await?);
-        }
+            self.call_outside_session(caller, request, call).await?
+        };
         result_in(&batches)
     }
 
-    pub(super) async fn check_call(
+    async fn call_outside_session(
         &self,
         caller: &Caller,
-        name: &str,
-        approval: Option<&Approval>,
-        context: &Context,
-    ) -> Result<(), Refusal> {
-        let catalog = self.agent.tools.catalog().await;
-        let tool = catalog.find(name, context).ok_or_else(|| Refusal::NoTool(name.chars().take(100).collect()))?;
-        match (self.agent.policies.gate(tool), approval) {
-            _ if !caller.is_trusted() && !catalog.is_form_target(name, context) => Err(Refusal::Forbidden(FORMS_ONLY)),
-            (Some(needed), _) if needed > caller.approval().rank => Err(Refusal::Forbidden(BACKEND_ONLY)),
-            (Some(_), None) => Err(Refusal::Forbidden(NEEDS_APPROVAL)),
-            _ => Ok(()),
-        }
-    }
-
-    async fn call_outside_session(&self, caller: &Caller, request: TurnRequest) -> Result<Option<Batch>, Refusal> {
-        let context = self.context_for(caller, request.context.as_ref(), None)?;
-        if let Opening::Call { name, approval, .. } = &request.opening {
-            self.check_call(caller, name, approval.as_ref(), &context).await?;
-        }
+        request: TurnRequest,
+        call: Opening,
+    ) -> Result<Vec<Batch>, Refusal> {
+        let state = State { context: self.context_for(caller, request.context.as_ref(), None)?, ..State::default() };
+        self.check_opening(caller, &call, None, &state).await?;
         if self.is_draining() {
             return Err(Refusal::Draining);
         }
-        let slot = self.slots.clone().try_acquire_owned().map_err(|_| Refusal::Overloaded)?;
-        self.turn_limit.admit(context.user_id.as_ref()).map_err(Refusal::RateLimited)?;
-        let scope = Scope { session_id: None, context: context.clone() };
-        let (screened, _hold) = self.ahead_of_drain(self.agent.screen(request.opening, &scope)).await?;
-        let state = State { context, ..State::default() };
-        let mut turn = Turn::new(self.agent.clone(), None, 1, state, History::default(), &request.trail.parent);
+        let slot = self.slots.take(state.context.user_id.as_ref())?;
+        self.turn_limit.admit(state.context.user_id.as_ref()).map_err(Refusal::RateLimited)?;
+        let scope = Scope { session_id: None, context: state.context.clone() };
+        let (screened, _holds_up_drain) = self.ahead_of_drain(self.agent.screen(call, &scope)).await?;
+        let agent = self.agent.clone();
+        let turn = Turn::new(agent.clone(), None, 1, state, History::default(), &request.trail.parent);
         // A task of its own: hanging up cancels nothing.
         let call = self.runners.spawn(async move {
-            let (outbox, _slot) = (turn.outbox(), slot);
-            let outcome = match turn.open(screened).verdict {
-                Some(stop_reason) => Ok(stop_reason),
-                None => turn.run().await,
-            };
-            turn.close(outcome);
-            outbox.take().map(|parcel| parcel.batch)
+            let _slot = slot;
+            run_unstored(&agent, turn, screened).await
         });
         call.await.map_err(|_| Refusal::Draining)
     }
+}
+
+async fn read_to_end(Started { mut cursor, session_id, turn, .. }: Started) -> Result<Vec<Batch>, Refusal> {
+    let mut batches = Vec::new();
+    loop {
+        match cursor.next().await {
+            Ok(more) => batches.extend(more),
+            Err(Ended::TurnOver) => return Ok(batches),
+            Err(Ended::Cut(why)) => return Err(Refusal::CutOff { why: why.into(), session_id, turn }),
+        }
+    }
+}
+
+/// Runs a turn that no store keeps, and gives its events.
+async fn run_unstored(agent: &Agent, turn: Box<Turn>, screened: Screened) -> Vec<Batch> {
+    let (outbox, mut batches) = (turn.outbox_reader(), Vec::new());
+    let act = async {
+        if let Some(mut turn) = turn.open(screened).accept(agent) {
+            let outcome = turn.run().await;
+            turn.close(outcome);
+        }
+    };
+    let collect = async {
+        while let Some(parcel) = outbox.next().await {
+            outbox.confirm(parcel.batch.last);
+            batches.push(parcel.batch);
+        }
+    };
+    tokio::join!(act, collect);
+    batches
 }
 
 fn result_in(batches: &[Batch]) -> Result<ToolResult, Refusal> {
     let mut problem = String::new();
     for (_, event) in batches.iter().flat_map(Batch::events) {
         match event {
-            Event::Agent(AgentEvent::ToolResult { result }) => return Ok(result.tool_result),
             // A policy asked for an approval that the settings alone did not foretell.
-            Event::Agent(AgentEvent::Intervention(note)) if note.action == Action::Confirm => {
-                return Err(Refusal::Forbidden(NEEDS_APPROVAL));
+            Event::Agent(AgentEvent::AfterToolCall { declined: Some(_), .. }) => {
+                return Err(Refusal::Forbidden(NOT_APPROVED_AS_IT_WOULD_RUN));
             }
-            Event::Agent(AgentEvent::Intervention(note)) => problem = note.reason,
+            Event::Agent(AgentEvent::ToolResult { result }) => return Ok(result.tool_result),
+            Event::Agent(AgentEvent::Intervention(intervention)) => problem = intervention.reason,
             Event::Error(error) => problem = error.message,
             _ => {}
         }

@@ -6,17 +6,16 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
-    task::Waker,
 };
 
 use dashmap::DashMap;
-use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
+use super::control::{Control, Signal};
 use crate::{
     protocol::{Batch, EventId},
-    store::{Key, Lease},
+    store::Key,
 };
 
 /// The newest batches stay at hand, so that readers who keep up never go to the store.
@@ -24,19 +23,18 @@ const TAIL_BATCHES: usize = 8;
 const TAIL_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
-pub struct Lives {
-    by_key: DashMap<Key, Weak<Live>>,
+pub struct LiveSessions {
+    by_key: DashMap<Key, Weak<LiveSession>>,
     is_closing: AtomicBool,
 }
 
-pub struct Live {
+pub struct LiveSession {
     pub key: Key,
-    lives: Arc<Lives>,
+    all: Arc<LiveSessions>,
     known: Mutex<Known>,
     /// Wakes cursors.
     pub changed: Notify,
-    /// Wakes queued requests.
-    pub turn_ended: Notify,
+    turn_ended: watch::Sender<()>,
     /// Held by the one cursor that reads the store for all.
     pub fetching: tokio::sync::Mutex<()>,
 }
@@ -50,74 +48,49 @@ struct Known {
     newest: EventId,
     runner: Option<Arc<Control>>,
     /// The running turn cannot be stored.
-    is_stuck: bool,
+    is_unstorable: bool,
     is_gone: bool,
 }
 
-/// What a cursor finds.
-pub enum Look {
+/// What follows a cursor's position.
+pub enum Next {
     Ready(Vec<Batch>),
     InStore,
     Nothing,
-    Stuck,
+    Unstorable,
     Gone,
     Closing,
 }
 
-/// The means to interrupt the task that runs a turn.
-pub struct Control {
-    pub lease: Lease,
-    pub turn: EventId,
-    signal: Mutex<Option<Signal>>,
-    waker: AtomicWaker,
+/// Tells of each turn of one session that ends.
+pub struct TurnEnds {
+    receiver: watch::Receiver<()>,
+    _attached: Arc<LiveSession>,
 }
 
-/// A later one outranks an earlier.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
-pub enum Signal {
-    Cancel,
-    /// The grace of a shutdown is over.
-    Stop,
-    /// The session was deleted, or another node has the turn.
-    Lost,
-}
-
-impl Control {
-    pub fn new(lease: Lease, turn: EventId) -> Arc<Self> {
-        Arc::new(Self { lease, turn, signal: Mutex::new(None), waker: AtomicWaker::new() })
-    }
-
-    pub fn send(&self, signal: Signal) {
-        let mut sent = self.signal.lock();
-        *sent = (*sent).max(Some(signal));
-        self.waker.wake();
-    }
-
-    pub fn received(&self) -> Option<Signal> {
-        *self.signal.lock()
-    }
-
-    pub fn wake_on_signal(&self, waker: &Waker) {
-        self.waker.register(waker);
+impl TurnEnds {
+    /// Returns at once if one has ended since the last time.
+    pub async fn next(&mut self) {
+        self.receiver.changed().await.ok();
     }
 }
 
-impl Lives {
-    pub fn attach(self: &Arc<Self>, key: Key) -> Arc<Live> {
+impl LiveSessions {
+    pub fn attach(self: &Arc<Self>, key: Key) -> Arc<LiveSession> {
         let mut entry = self.by_key.entry(key).or_default();
         entry.upgrade().unwrap_or_else(|| {
             let (known, changed, turn_ended, fetching) = Default::default();
-            let live = Arc::new(Live { key, lives: self.clone(), known, changed, turn_ended, fetching });
+            let live = Arc::new(LiveSession { key, all: self.clone(), known, changed, turn_ended, fetching });
             *entry = Arc::downgrade(&live);
             live
         })
     }
 
-    pub fn get(&self, key: Key) -> Option<Arc<Live>> {
+    pub fn get(&self, key: Key) -> Option<Arc<LiveSession>> {
         self.by_key.get(&key)?.upgrade()
     }
 
-    pub fn all(&self) -> Vec<Arc<Live>> {
+    pub fn all(&self) -> Vec<Arc<LiveSession>> {
         self.by_key.iter().filter_map(|live| live.upgrade()).collect()
     }
 
@@ -128,29 +101,17 @@ impl Lives {
     }
 }
 
-impl Known {
-    fn take_tail(&mut self) -> VecDeque<Batch> {
-        self.tail_bytes = 0;
-        std::mem::take(&mut self.tail)
-    }
-}
-
-impl Live {
-    pub fn look(self: &Arc<Self>, after: EventId) -> Look {
-        let mut known = self.known.lock();
-        // With only the runner and one cursor here, nobody else has use for the tail.
-        let is_only_reader = known.runner.is_some() && Arc::strong_count(self) == 2;
-        let next = known.tail.iter().rposition(|batch| batch.last <= after).map_or(0, |seen| seen + 1);
-        match known.tail.get(next) {
-            _ if known.is_gone => Look::Gone,
-            Some(batch) if batch.first <= after + 1 && is_only_reader => {
-                Look::Ready(known.take_tail().into_iter().skip(next).collect())
-            }
-            Some(batch) if batch.first <= after + 1 => Look::Ready(known.tail.range(next..).cloned().collect()),
-            _ if after < known.newest => Look::InStore,
-            _ if known.is_stuck => Look::Stuck,
-            _ if self.lives.is_closing.load(SeqCst) => Look::Closing,
-            _ => Look::Nothing,
+impl LiveSession {
+    pub fn after(&self, position: EventId) -> Next {
+        let known = self.known.lock();
+        let unread = known.tail.partition_point(|batch| batch.last <= position);
+        match known.tail.get(unread) {
+            _ if known.is_gone => Next::Gone,
+            Some(batch) if batch.first <= position + 1 => Next::Ready(known.tail.range(unread..).cloned().collect()),
+            _ if position < known.newest => Next::InStore,
+            _ if known.is_unstorable => Next::Unstorable,
+            _ if self.all.is_closing.load(SeqCst) => Next::Closing,
+            _ => Next::Nothing,
         }
     }
 
@@ -163,7 +124,7 @@ impl Live {
             return;
         }
         if batch.first != cached + 1 {
-            known.take_tail();
+            (known.tail, known.tail_bytes) = Default::default();
         }
         while known.tail.len() >= TAIL_BATCHES || known.tail_bytes > TAIL_BYTES {
             known.tail_bytes -= known.tail.pop_front().map_or(0, |oldest| oldest.frames.len());
@@ -184,11 +145,16 @@ impl Live {
         }
     }
 
+    /// The session has been deleted.
     pub fn vanish(&self) {
         let mut known = self.known.lock();
         known.is_gone = true;
         known.runner.as_ref().inspect(|runner| runner.send(Signal::Lost));
         self.wake(true);
+    }
+
+    pub fn turn_ends(self: &Arc<Self>) -> TurnEnds {
+        TurnEnds { receiver: self.turn_ended.subscribe(), _attached: self.clone() }
     }
 
     /// A session that is being created is not in the store yet.
@@ -204,39 +170,40 @@ impl Live {
         self.runner().filter(|runner| runner.turn == turn).inspect(|runner| runner.send(signal));
     }
 
+    /// Makes this the session's runner, in place of any other.
     pub fn enter(&self, runner: &Arc<Control>) {
         let mut known = self.known.lock();
-        known.is_stuck = false;
+        known.is_unstorable = false;
         known.runner.replace(runner.clone()).inspect(|earlier| earlier.send(Signal::Lost));
     }
 
     pub fn leave(&self, runner: &Arc<Control>) {
         let mut known = self.known.lock();
         if known.runner.take_if(|current| Arc::ptr_eq(current, runner)).is_some() {
-            known.is_stuck = false;
+            known.is_unstorable = false;
             self.wake(true);
         }
     }
 
-    pub fn is_stuck(&self) -> bool {
-        self.known.lock().is_stuck
+    pub fn is_unstorable(&self) -> bool {
+        self.known.lock().is_unstorable
     }
 
-    pub fn get_stuck(&self) {
-        self.known.lock().is_stuck = true;
+    pub fn mark_unstorable(&self) {
+        self.known.lock().is_unstorable = true;
         self.wake(true);
     }
 
     fn wake(&self, has_turn_ended: bool) {
         self.changed.notify_waiters();
         if has_turn_ended {
-            self.turn_ended.notify_waiters();
+            self.turn_ended.send_replace(());
         }
     }
 }
 
-impl Drop for Live {
+impl Drop for LiveSession {
     fn drop(&mut self) {
-        self.lives.by_key.remove_if(&self.key, |_, live| live.strong_count() == 0);
+        self.all.by_key.remove_if(&self.key, |_, live| live.strong_count() == 0);
     }
 }

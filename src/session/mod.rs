@@ -2,31 +2,41 @@
 
 mod admit;
 mod caller;
+mod checks;
+mod control;
 mod cursor;
 mod direct;
+mod leases;
 mod live;
 mod queue;
+mod recovery;
 mod refusal;
+mod request;
 mod runner;
+mod slots;
+mod stored;
 mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
-pub use admit::{IfBusy, Started, Trail, TurnRequest};
 pub use caller::Caller;
+use control::Signal;
 pub use cursor::{Cursor, Ended};
-use live::{Lives, Signal};
+use live::LiveSessions;
 use queue::Queues;
 pub use refusal::Refusal;
-use tokio::{sync::Semaphore, time::timeout};
+pub use request::{IfBusy, Intent, Started, Trail, TurnRequest};
+use slots::Slots;
+pub use stored::{log_damage, read_stored, state_of};
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    agent::{Agent, History, State},
+    agent::{Agent, History},
     config::Settings,
     intervention::TurnLimit,
-    protocol::{Context, EventId, from_stored, plain_text},
-    store::{Record, Status, Store, StoreError},
+    protocol::{Context, EventId, plain_text},
+    store::{Store, StoreError, StoredSession},
 };
 
 /// How long a cancel waits for its turn to end, so that the caller's next request finds the session free.
@@ -40,11 +50,10 @@ const MAX_SINCE_PROMPT: usize = 10_000;
 pub struct Sessions {
     pub agent: Arc<Agent>,
     pub store: Arc<dyn Store>,
-    lives: Arc<Lives>,
+    live: Arc<LiveSessions>,
     queues: Queues,
     turn_limit: TurnLimit,
-    /// One for each turn that may run.
-    slots: Arc<Semaphore>,
+    slots: Slots,
     runners: TaskTracker,
     draining: CancellationToken,
     default_context: Context,
@@ -56,10 +65,10 @@ impl Sessions {
         Arc::new(Self {
             agent: Arc::new(agent),
             store,
-            lives: Arc::default(),
+            live: Arc::default(),
             queues: Queues::default(),
             turn_limit: TurnLimit::new(&settings.policies),
-            slots: Arc::new(Semaphore::new(max_turns.min(Semaphore::MAX_PERMITS))),
+            slots: Slots::new(max_turns, settings.server.max_active_turns_per_user),
             runners: TaskTracker::new(),
             draining: CancellationToken::new(),
             default_context: settings.access.default_execution_context.clone().unwrap_or_default(),
@@ -72,70 +81,63 @@ impl Sessions {
     }
 
     /// `None` if there is no such session. Another user's is refused as if there were none.
-    pub async fn look_up(&self, caller: &Caller, id: &str) -> Result<Option<Record>, Refusal> {
+    pub async fn look_up(&self, caller: &Caller, id: &str) -> Result<Option<StoredSession>, Refusal> {
         if plain_text(id).is_err() {
             return Ok(None);
         }
-        match self.store.find(id).await? {
-            Some(record) if !caller.may_see(&record) => Err(Refusal::NoSession),
+        let log = |error: &StoreError| _ = error.is_damage().then(|| log_damage(id, "session", &error.message));
+        match self.store.find(id).await.inspect_err(log)? {
+            Some(session) if !caller.may_see(&session) => Err(Refusal::NoSession),
             found => Ok(found),
         }
     }
 
-    pub async fn find(&self, caller: &Caller, id: &str) -> Result<Record, Refusal> {
+    pub async fn find(&self, caller: &Caller, id: &str) -> Result<StoredSession, Refusal> {
         self.look_up(caller, id).await?.ok_or(Refusal::NoSession)
     }
 
-    pub async fn delete(&self, record: &Record) -> Result<(), Refusal> {
-        self.store.delete(record.summary.key).await?;
-        self.lives.get(record.summary.key).inspect(|live| live.vanish());
+    pub async fn delete(&self, session: &StoredSession) -> Result<(), Refusal> {
+        self.store.delete(session.summary.key).await?;
+        self.live.get(session.summary.key).inspect(|live| live.vanish());
         Ok(())
     }
 
     /// Says whether a turn was running, and with `only`, whether it was that one.
-    pub async fn cancel(&self, record: &Record, only: Option<EventId>) -> Result<bool, Refusal> {
-        if record.summary.status != Status::Running || only.is_some_and(|turn| turn != record.turn) {
+    pub async fn cancel(&self, session: &StoredSession, only: Option<EventId>) -> Result<bool, Refusal> {
+        if !session.is_running() || only.is_some_and(|turn| turn != session.turn) {
             return Ok(false);
         }
-        let live = self.lives.attach(record.summary.key);
-        let ended = live.turn_ended.notified();
+        let live = self.live.attach(session.summary.key);
+        let mut turn_ends = live.turn_ends();
         // Through the store, so that it holds whichever process has the turn, now or later.
-        let is_cancelled = self.store.request_cancel(record.summary.key, record.turn).await?;
+        let is_cancelled = self.store.request_cancel(session.summary.key, session.turn).await?;
         if is_cancelled {
-            live.signal(record.turn, Signal::Cancel);
-            timeout(CANCEL_WAIT, ended).await.ok();
+            live.signal(session.turn, Signal::Cancel);
+            timeout(CANCEL_WAIT, turn_ends.next()).await.ok();
         }
         Ok(is_cancelled)
     }
 
     /// The text of the user's last message, in a session with no running turn.
-    async fn last_prompt(&self, record: &Record) -> Result<Option<String>, Refusal> {
-        let history = self.history(record, EventId::MAX, state_of(record)?.since_prompt).await?;
+    pub async fn last_prompt(&self, session: &StoredSession) -> Result<Option<String>, Refusal> {
+        let history = self.history(session, EventId::MAX, state_of(session).since_prompt).await?;
         Ok(history.messages.iter().rfind(|message| message.is_prompt()).map(|message| message.text()))
     }
 
     /// The messages before the event `before` that a turn may send, and `extra` more.
-    async fn history(&self, record: &Record, before: EventId, extra: usize) -> Result<History, StoreError> {
+    async fn history(&self, session: &StoredSession, before: EventId, extra: usize) -> Result<History, StoreError> {
         let limit = self
             .agent
             .model_settings
             .history_max_messages
             .saturating_add(extra.min(MAX_SINCE_PROMPT))
             .min(i32::MAX as usize);
-        let entries = self.store.messages(record.summary.key, before, limit).await?;
-        Ok(History {
-            messages: entries.iter().map(|entry| read_stored(&entry.message)).collect::<Result<_, _>>()?,
-            ids: entries.iter().map(|entry| entry.event).collect(),
-            is_partial: entries.len() == limit,
-        })
+        let page = self.store.messages(session.summary.key, before, limit, usize::MAX).await?;
+        let read = page
+            .entries
+            .iter()
+            .filter_map(|entry| Some((entry.event, read_stored(&session.summary.id, "message", &entry.message)?)));
+        let (ids, messages) = read.unzip();
+        Ok(History { messages, ids, is_partial: page.has_older })
     }
-}
-
-pub fn state_of(record: &Record) -> Result<State, StoreError> {
-    read_stored(&record.state)
-}
-
-pub fn read_stored<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, StoreError> {
-    from_stored(json.as_bytes())
-        .map_err(|error| StoreError { message: format!("stored data is damaged: {error}"), is_transient: false })
 }

@@ -19,7 +19,7 @@ struct Waiter {
     session: OnceLock<Key>,
 }
 
-/// A place in a queue, given up when it is dropped.
+/// A position in a queue, given up when it is dropped.
 pub struct Ticket<'a> {
     queues: &'a Queues,
     name: String,
@@ -35,8 +35,7 @@ impl Queues {
 }
 
 impl Ticket<'_> {
-    /// How many are ahead.
-    pub fn place(&self) -> usize {
+    pub fn ahead(&self) -> usize {
         let queue = self.queues.0.get(&self.name);
         queue.and_then(|queue| queue.iter().position(|waiter| Arc::ptr_eq(waiter, &self.own))).unwrap_or(0)
     }

@@ -27,7 +27,7 @@ pub enum Refusal {
     #[error("The session has no open interrupt, so responses has nothing to answer. Send a message instead.")]
     NothingToAnswer,
     #[error("responses must answer each open interrupt exactly once. Their ids are: {0}.")]
-    WrongAnswers(String),
+    WrongResponses(String),
     #[error("The session has no user message to answer again. Send a message in place of regenerate.")]
     NothingToRegenerate,
     #[error("{0}")]
@@ -36,6 +36,8 @@ pub enum Refusal {
     KeyReused,
     #[error("This user has started too many turns (RATE_LIMIT_TURNS_PER_MINUTE). Try again after Retry-After.")]
     RateLimited(Duration),
+    #[error("This user already has {0} running turns (MAX_ACTIVE_TURNS_PER_USER). Wait for one to end, or cancel one.")]
+    TooManyTurns(usize),
     #[error("The server is running as many turns as it may (MAX_ACTIVE_TURNS, ulimit -n). Try again shortly.")]
     Overloaded,
     #[error("The server is shutting down. Try again: another node, or its next start, will answer.")]
@@ -43,6 +45,8 @@ pub enum Refusal {
     /// The cause goes to the log.
     #[error("The database (DATABASE_URL) is unavailable or its disk is full. Try again shortly.")]
     StoreFailed,
+    #[error("What was stored for this request is damaged. The server's log names it; other sessions are not affected.")]
+    Damaged,
     /// The turn has begun, so the request must not simply be sent again.
     #[error("{why}")]
     CutOff { why: Box<Refusal>, session_id: String, turn: EventId },
@@ -50,6 +54,10 @@ pub enum Refusal {
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
+        if error.is_damage() {
+            tracing::error!(problem = error.message, "Stored data is damaged");
+            return Self::Damaged;
+        }
         tracing::warn!(problem = error.message, "The store failed");
         Self::StoreFailed
     }

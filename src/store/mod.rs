@@ -3,7 +3,7 @@
 mod memory;
 mod sql;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use crate::{
     config::{StartError, StoreSettings},
-    protocol::{Batch, EventId, Millis, now},
+    protocol::{Batch, Clock, EventId, Millis, now},
 };
 
 /// A read of the log ends with the batch that reaches either of these.
@@ -22,7 +22,7 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    async fn find(&self, id: &str) -> Result<Option<Record>>;
+    async fn find(&self, id: &str) -> Result<Option<StoredSession>>;
 
     /// The turn that an idempotency key started, while its events are kept.
     async fn find_keyed(&self, key: &str) -> Result<Option<KeyedTurn>>;
@@ -33,8 +33,9 @@ pub trait Store: Send + Sync {
     /// Fails while the store is away.
     async fn count(&self) -> Result<u64>;
 
-    /// The last `limit` messages that were added before the event `before`, oldest first.
-    async fn messages(&self, session: Key, before: EventId, limit: usize) -> Result<Vec<Entry>>;
+    /// The last `limit` messages that were added before the event `before`. The page ends with the one that reaches
+    /// `max_bytes`.
+    async fn messages(&self, session: Key, before: EventId, limit: usize, max_bytes: usize) -> Result<MessagePage>;
 
     /// A page of the batches that end after `after`.
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>>;
@@ -64,8 +65,18 @@ pub trait Store: Send + Sync {
     /// Whether turns outlive this process. If not, the methods below have nothing to do.
     fn is_persistent(&self) -> bool;
 
-    /// Takes up to `limit` turns whose leases have run out.
-    async fn claim(&self, _limit: usize) -> Result<Vec<Claim>> {
+    /// Makes a write such as a turn makes, and leaves nothing of it.
+    async fn try_write(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives the database's time if a lease has run out by then. It also keeps the shared clock right.
+    async fn find_lapsed_lease(&self) -> Result<Option<Millis>> {
+        Ok(None)
+    }
+
+    /// Takes up to `limit` turns whose leases had run out by that time.
+    async fn claim(&self, _lapsed_by: Millis, _limit: usize) -> Result<Vec<Claim>> {
         Ok(Vec::new())
     }
 
@@ -80,12 +91,12 @@ pub trait Store: Send + Sync {
     async fn close(&self) {}
 }
 
-pub async fn open(settings: &StoreSettings) -> std::result::Result<Arc<dyn Store>, StartError> {
+pub async fn open(settings: &StoreSettings, clock: Arc<Clock>) -> std::result::Result<Arc<dyn Store>, StartError> {
     Ok(match &settings.database_url {
         None => Arc::new(memory::Memory::new(settings)),
-        Some(url) => {
-            Arc::new(sql::Sql::open(url, settings).await.map_err(|error| StartError(format!("DATABASE_URL: {error}")))?)
-        }
+        Some(url) => Arc::new(
+            sql::Sql::open(url, settings, clock).await.map_err(|error| StartError(format!("DATABASE_URL: {error}")))?,
+        ),
     })
 }
 
@@ -101,8 +112,31 @@ pub async fn check(settings: &StoreSettings) -> std::result::Result<&'static str
 #[error("{message}")]
 pub struct StoreError {
     pub message: String,
-    /// Waiting may help. It does not help a full disk.
-    pub is_transient: bool,
+    kind: ErrorKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum ErrorKind {
+    /// Waiting may help.
+    Away,
+    /// The database said no, as it does when its disk is full.
+    Refused,
+    /// A row cannot be read.
+    Damaged,
+}
+
+impl StoreError {
+    fn refused(message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind: ErrorKind::Refused }
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.kind == ErrorKind::Away
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.kind == ErrorKind::Damaged
+    }
 }
 
 /// Names one life of a session: an id that is used again after a deletion gets a new key.
@@ -119,6 +153,9 @@ pub struct Lease {
     pub session: Key,
     pub token: i64,
 }
+
+/// When the lease of a turn that was handed over ran out.
+pub const RELEASED: Millis = 0;
 
 impl Lease {
     pub fn new(session: Key) -> Self {
@@ -145,7 +182,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct StoredSession {
     pub summary: Summary,
     pub owner: Option<String>,
     /// Signs stream tokens.
@@ -157,6 +194,19 @@ pub struct Record {
     pub kept_after: EventId,
     /// The agent's, as JSON.
     pub state: String,
+}
+
+impl StoredSession {
+    pub fn is_running(&self) -> bool {
+        self.summary.status == Status::Running
+    }
+}
+
+#[derive(Default)]
+pub struct MessagePage {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub has_older: bool,
 }
 
 pub struct Filter {
@@ -248,9 +298,4 @@ pub enum Notice {
     Deleted(Key),
     /// Notices may have been missed.
     Gap,
-}
-
-/// The latest time that is at least `age` ago.
-fn older_than(age: Duration) -> Millis {
-    now() - age.as_millis() as Millis
 }

@@ -5,7 +5,7 @@ mod trace;
 
 use std::io::IsTerminal;
 
-pub use trace::{Exporter, Span};
+pub use trace::{Exporter, Span, traced_text};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::{LogFormat, ServerSettings, StartError};
@@ -13,8 +13,6 @@ use crate::config::{LogFormat, ServerSettings, StartError};
 /// Logs to standard error, unless the program that embeds us has a subscriber of its own.
 pub fn start_logging(settings: &ServerSettings) -> Result<(), StartError> {
     let filter = EnvFilter::try_new(&settings.rust_log).map_err(|error| StartError(format!("RUST_LOG: {error}")))?;
-    // At `trace` it prints the model's URL and answers, which no secret has been taken out of.
-    let filter = filter.add_directive("ureq_proto=off".parse().expect("a valid directive"));
     // A log on a full disk or a closed pipe must not take the server with it.
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);

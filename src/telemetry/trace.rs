@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::OnceLock, time::Duration};
 
 use opentelemetry::{
-    Context, KeyValue, Value,
+    Context, KeyValue, StringValue, Value,
     propagation::TextMapPropagator,
     trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider},
 };
@@ -15,7 +15,10 @@ use opentelemetry_sdk::{
 };
 use tokio::{task::spawn_blocking, time::timeout};
 
-use crate::config::{StartError, variable};
+use crate::{
+    config::{StartError, variable},
+    protocol::{StopReason, Usage, wire_name},
+};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -100,6 +103,16 @@ impl Span {
         }
     }
 
+    pub fn set_reply(&self, text: &str, stop_reason: StopReason, usage: Usage) {
+        let count = |tokens| i64::try_from(tokens).unwrap_or(i64::MAX);
+        self.set("gen_ai.usage.input_tokens", || count(usage.input_tokens));
+        self.set("gen_ai.usage.output_tokens", || count(usage.output_tokens));
+        self.set("gen_ai.response.finish_reasons", || {
+            Value::Array(vec![StringValue::from(wire_name(stop_reason))].into())
+        });
+        self.set_content("gen_ai.output.messages", || traced_text("assistant", text));
+    }
+
     pub fn fail(&self, code: &'static str) {
         self.set("error.type", || code);
         self.0.span().set_status(Status::error(code));
@@ -110,4 +123,9 @@ impl Span {
         TraceContextPropagator::new().inject_context(&self.0, &mut headers);
         headers.remove("traceparent")
     }
+}
+
+/// One message, in the shape of the GenAI conventions.
+pub fn traced_text(role: &str, text: &str) -> String {
+    serde_json::json!([{"role": role, "parts": [{"type": "text", "content": text}]}]).to_string()
 }

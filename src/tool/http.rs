@@ -1,10 +1,10 @@
 //! A tool that is one HTTP request.
 
 use async_trait::async_trait;
-use reqwest::{Method, RequestBuilder, header::HeaderName};
+use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderName};
 use serde_json::{Map, Value, json};
 
-use super::{Call, Failure, Runner, template::Template};
+use super::{Call, Failure, Handler, template::Template};
 use crate::{
     outbound,
     protocol::{as_text, new_uuid},
@@ -23,7 +23,7 @@ pub struct HttpTool {
 }
 
 #[async_trait]
-impl Runner for HttpTool {
+impl Handler for HttpTool {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
         let request = self.request(input, call).map_err(Failure::Failed)?;
         let response = request.send().await.map_err(failure)?;
@@ -32,7 +32,9 @@ impl Runner for HttpTool {
             outbound::read_up_to(response, self.max_bytes.saturating_add(READ_AHEAD_BYTES)).await.map_err(failure)?;
         let text = String::from_utf8_lossy(&body);
         if !status.is_success() {
-            return Err(Failure::Failed(format!("The service answered {status}: {text}")));
+            let problem = format!("The service answered {status}: {text}");
+            let may_have_run = self.method != Method::GET && is_from_gateway(status);
+            return Err(if may_have_run { Failure::CutShort(problem) } else { Failure::Failed(problem) });
         }
         Ok(serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
     }
@@ -76,6 +78,11 @@ impl HttpTool {
         let has_body = self.method != Method::GET && (self.method != Method::DELETE || !body.is_empty());
         Ok(if has_body { request.json(&body) } else { request })
     }
+}
+
+/// A proxy says that it got no answer from the service, which may still have done the work. 520 to 530 are Cloudflare's.
+fn is_from_gateway(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 502..=504 | 520..=530)
 }
 
 fn failure(error: reqwest::Error) -> Failure {

@@ -60,7 +60,7 @@ pub struct Definition {
     /// A caller needs one of these. With `None`, it is for everyone.
     pub roles: Option<Vec<String>>,
     pub drawing: Option<Drawing>,
-    pub runner: Arc<dyn Runner>,
+    pub handler: Arc<dyn Handler>,
 }
 
 /// What the page draws after a call.
@@ -71,7 +71,7 @@ pub enum Drawing {
 }
 
 #[async_trait]
-pub trait Runner: Send + Sync {
+pub trait Handler: Send + Sync {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure>;
 }
 
@@ -104,7 +104,7 @@ impl Definition {
             is_read_only: tool.is_read_only(),
             roles: None,
             drawing: None,
-            runner: Arc::new(Typed(tool)),
+            handler: Arc::new(Typed(tool)),
         }
     }
 }
@@ -112,7 +112,7 @@ impl Definition {
 struct Typed<T>(T);
 
 #[async_trait]
-impl<T: Tool> Runner for Typed<T> {
+impl<T: Tool> Handler for Typed<T> {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
         let input = serde_path_to_error::deserialize(input);
         let input = input.map_err(|error| Failure::Failed(format!("The input is not valid: {error}")))?;

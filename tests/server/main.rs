@@ -32,12 +32,16 @@ mod contract {
 
 /// What a database adds.
 mod durable {
+    mod damage;
+    mod deployment;
     mod faults;
     mod handover;
     mod nodes;
     mod recovery;
+    mod removal;
     mod restart;
     mod schema;
+    mod stalls;
     mod stored;
 }
 

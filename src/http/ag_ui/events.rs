@@ -76,7 +76,7 @@ impl Run {
                 Delta::Text { text } => self.say(false, text, out),
                 Delta::Reasoning { text } => self.say(true, text, out),
                 // A call is shown once it is whole.
-                Delta::ToolInput { .. } => {}
+                Delta::ToolInput { .. } | Delta::Unknown => {}
             },
             AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockStop } => self.close(out),
             AgentEvent::AfterModelCall { error: Some(_), .. } => {
@@ -87,8 +87,10 @@ impl Run {
             AgentEvent::ModelMessage { message, .. } => self.finish_reply(&message, out),
             // Only a step that was paused comes before any reply.
             AgentEvent::BeforeTools { message } if self.step == 0 && self.has_edited_calls => {
-                self.correct_calls(&message, out)
+                message.calls().for_each(|call| self.correct_call(call, out))
             }
+            // A policy may have changed the input, and the user must approve what will run.
+            AgentEvent::Interrupt { interrupt } => self.correct_call(&interrupt.tool_use, out),
             AgentEvent::ToolResult { result } => {
                 let (call, content) = (&result.tool_result.tool_use_id, result.tool_result.text());
                 let id = format!("{}result-{call}", self.prefix);
@@ -160,13 +162,11 @@ impl Run {
     }
 
     /// Sent again under its id, a call replaces the client's copy.
-    fn correct_calls(&mut self, message: &Message, out: &mut Vec<Value>) {
+    fn correct_call(&mut self, call: &ToolUse, out: &mut Vec<Value>) {
         for holder in &mut self.messages {
             let parent = holder["id"].as_str().unwrap_or_default().to_owned();
             for known in holder.get_mut("toolCalls").and_then(Value::as_array_mut).into_iter().flatten() {
-                if let Some(call) =
-                    message.calls().find(|call| known["id"] == call.tool_use_id && *known != listed(call))
-                {
+                if known["id"] == call.tool_use_id && *known != listed(call) {
                     *known = listed(call);
                     show_call(call, &parent, out);
                 }

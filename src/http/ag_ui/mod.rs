@@ -17,7 +17,7 @@ use super::{
     sse,
 };
 use crate::{
-    agent::{Answer, Opening},
+    agent::{InterruptResponse, Opening},
     protocol::{fingerprint, plain_text},
     session::{Caller, IfBusy},
     store::Idempotency,
@@ -69,14 +69,14 @@ struct ResumePayload {
 
 impl AgUiRequest {
     fn opening(&self, caller: &Caller) -> Result<Opening> {
-        let answer = |Resumption { interrupt_id, status, payload }: &Resumption| Answer {
+        let answer = |Resumption { interrupt_id, status, payload }: &Resumption| InterruptResponse {
             interrupt_id: interrupt_id.clone(),
             approve: *status == ResumeStatus::Resolved && payload.as_ref().is_some_and(|payload| payload.approved),
             input: payload.as_ref().and_then(|payload| payload.edited_args.clone()).map(Value::Object),
             reason: payload.as_ref().and_then(|payload| payload.reason.clone()),
         };
         if let Some(resume) = self.resume.as_ref().filter(|resume| !resume.is_empty()) {
-            return Ok(Opening::Answers(resume.iter().map(answer).collect(), caller.approval()));
+            return Ok(Opening::Responses(resume.iter().map(answer).collect(), caller.approval()));
         }
         let parts =
             match self.messages.iter().rfind(|message| message["role"] == "user").map(|message| &message["content"]) {
@@ -103,11 +103,11 @@ pub async fn run(State(api): Shared, caller: Caller, headers: HeaderMap, mut bod
     }
     let mut posted = None;
     let read = |body: &Body| Ok((posted.insert(body.parse::<AgUiRequest>()?).opening(&caller)?, IfBusy::Queue));
-    let mut request = api.turn_request(&caller, &headers, body.with_session_from("threadId"), read).await?;
+    let (mut request, opening) = api.turn_request(&caller, &headers, body.with_session_from("threadId"), read).await?;
     let AgUiRequest { thread_id, run_id, messages, .. } = posted.expect("a request was read");
     // Not of the whole body: when a client posts a run again, its messages hold the answer so far.
-    let (asked, edited) = match &request.opening {
-        Opening::Answers(answers, _) => {
+    let (asked, edited) = match &opening {
+        Opening::Responses(answers, _) => {
             let given =
                 answers.iter().map(|answer| json!([answer.interrupt_id, answer.approve, answer.input, answer.reason]));
             (given.collect(), answers.iter().any(|answer| answer.input.is_some()))
@@ -117,7 +117,7 @@ pub async fn run(State(api): Shared, caller: Caller, headers: HeaderMap, mut bod
     };
     let key = caller.scoped(&format!("\nag-ui\n{thread_id}\n{run_id}"));
     request.idempotency = Some(Idempotency { key, body: fingerprint(&asked.to_string(), 32) });
-    let started = api.sessions.start(&caller, request).await?;
+    let started = api.sessions.start(&caller, request, &opening).await?;
     Ok(sse::respond(
         started.cursor,
         Translated(Run::new(thread_id, run_id, answer_id(started.key, started.turn) + "-", messages, edited)),

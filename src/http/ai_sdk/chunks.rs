@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use crate::{
-    agent::NOT_APPROVED,
     http::frontend::Translator,
     protocol::{
-        Action, AgentEvent, CallOutcome, Delta, Event, EventId, Message, ModelEvent, Stage, StopReason, ToolResult,
+        Action, AgentEvent, Declined, Delta, Event, EventId, Message, ModelEvent, Stage, StopReason, ToolResult,
+        ToolUse,
     },
 };
 
@@ -79,7 +79,7 @@ impl Chunks {
                 Delta::Text { text } => self.say("text", text, out),
                 Delta::Reasoning { text } => self.say("reasoning", text, out),
                 // A call is shown once it is whole: the protocol has no way to take one back.
-                Delta::ToolInput { .. } => {}
+                Delta::ToolInput { .. } | Delta::Unknown => {}
             },
             AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockStop } => {
                 out.extend(
@@ -92,10 +92,15 @@ impl Chunks {
             }
             AgentEvent::BeforeTools { message } => self.show_calls(&message, out),
             AgentEvent::BeforeToolCall { tool_use } => out.extend(self.response(&tool_use.tool_use_id, true, None)),
-            AgentEvent::AfterToolCall { result, outcome, .. } => self.show_result(&result.tool_result, outcome, out),
+            AgentEvent::AfterToolCall { result, declined, .. } => self.show_result(&result.tool_result, declined, out),
             AgentEvent::AfterTools { .. } => self.end_step(out),
             AgentEvent::Interrupt { interrupt } => {
-                let call = interrupt.tool_use.tool_use_id;
+                let ToolUse { name, tool_use_id: call, input, .. } = interrupt.tool_use;
+                // A policy may have changed the input, and the user must approve what will run.
+                out.push(json!({
+                    "type": "tool-input-available", "toolCallId": call, "toolName": name, "input": input,
+                    "providerExecuted": true,
+                }));
                 out.push(json!({"type": "tool-approval-request", "approvalId": interrupt.id, "toolCallId": call}));
                 self.approvals.insert(call, interrupt.id);
             }
@@ -149,12 +154,12 @@ impl Chunks {
         }
     }
 
-    fn show_result(&mut self, result: &ToolResult, outcome: CallOutcome, out: &mut Vec<Value>) {
+    fn show_result(&mut self, result: &ToolResult, declined: Option<Declined>, out: &mut Vec<Value>) {
         let (id, text) = (&result.tool_use_id, result.text());
-        match text.strip_prefix(NOT_APPROVED).filter(|_| outcome == CallOutcome::Refused) {
+        match declined {
             _ if !self.calls.contains(id) => {}
-            Some(reason) => {
-                out.extend(self.response(id, false, reason.strip_prefix(": ")));
+            Some(Declined { reason }) => {
+                out.extend(self.response(id, false, reason.as_deref()));
                 out.push(json!({"type": "tool-output-denied", "toolCallId": id}));
             }
             None if result.is_error() => {

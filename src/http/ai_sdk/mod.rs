@@ -20,10 +20,10 @@ use super::{
     sse,
 };
 use crate::{
-    agent::{Answer, Opening},
+    agent::{InterruptResponse, Opening},
     protocol::plain_text,
-    session::{Caller, Cursor, IfBusy, state_of},
-    store::Status,
+    session::{Caller, Cursor, IfBusy, Intent, Refusal, Sessions, state_of},
+    store::{Status, StoredSession},
     telemetry::metrics::METRICS,
 };
 
@@ -63,7 +63,7 @@ impl AiSdkRequest {
             last.iter().flat_map(|last| &last.parts).filter(|part| part.state.as_deref() == Some("approval-responded"));
         let answers: Vec<_> = responded
             .filter_map(|part| part.approval.as_ref())
-            .map(|given| Answer {
+            .map(|given| InterruptResponse {
                 interrupt_id: given.id.clone(),
                 approve: given.approved == Some(true),
                 input: None,
@@ -75,7 +75,7 @@ impl AiSdkRequest {
                 "messages must end with a user message, or with one that answers an approval.",
             ));
         }
-        Ok(Opening::Answers(answers, caller.approval()))
+        Ok(Opening::Responses(answers, caller.approval()))
     }
 
     /// Empty if the last of them has no usable text.
@@ -89,13 +89,34 @@ impl AiSdkRequest {
     }
 }
 
+/// It regenerates even when its question never reached us. It has the user's messages as the front end shows them.
+struct RetryButton(Vec<String>);
+
+#[async_trait::async_trait]
+impl Intent for RetryButton {
+    async fn opening(
+        &self,
+        sessions: &Sessions,
+        session: Option<&StoredSession>,
+    ) -> std::result::Result<Opening, Refusal> {
+        let Some((last, earlier)) = self.0.split_last() else { return Ok(Opening::Regenerate) };
+        let stored = match session {
+            Some(session) if session.is_running() => return Ok(Opening::Regenerate),
+            Some(session) => sessions.last_prompt(session).await?,
+            None => None,
+        };
+        let never_arrived = stored.is_none_or(|stored| stored != *last && earlier.contains(&stored));
+        Ok(if never_arrived { Opening::Message(last.clone()) } else { Opening::Regenerate })
+    }
+}
+
 impl Api {
     async fn check_is_latest_answer(&self, caller: &Caller, request: &AiSdkRequest) -> Result<()> {
         if let Some(asked_for) = request.message_id.as_ref().filter(|id| id.starts_with(ANSWER_PREFIX))
-            && let Some(record) = self.sessions.look_up(caller, &request.id).await?
-            && ![state_of(&record)?.answer_began, record.turn]
+            && let Some(session) = self.sessions.look_up(caller, &request.id).await?
+            && ![state_of(&session).answer_began, session.turn]
                 .iter()
-                .any(|&turn| *asked_for == answer_id(record.summary.key, turn))
+                .any(|&turn| *asked_for == answer_id(session.summary.key, turn))
         {
             let error = "messageId names an earlier answer. Only the latest can be regenerated.";
             return Err(ApiError::new(StatusCode::CONFLICT, "not_the_latest_answer", error));
@@ -117,13 +138,14 @@ fn respond(cursor: Cursor, chunks: Chunks) -> Response {
 pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Response> {
     let mut posted = None;
     let read = |body: &Body| Ok((posted.insert(body.parse::<AiSdkRequest>()?).opening(&caller)?, IfBusy::Queue));
-    let mut request = api.turn_request(&caller, &headers, body.with_session_from("id"), read).await?;
-    if let (Opening::Regenerate, Some(posted)) = (&request.opening, &posted) {
+    let (request, opening) = api.turn_request(&caller, &headers, body.with_session_from("id"), read).await?;
+    let is_answer = matches!(opening, Opening::Responses(..));
+    let started = if let (Opening::Regenerate, Some(posted)) = (&opening, &posted) {
         api.check_is_latest_answer(&caller, posted).await?;
-        request.shown_prompts = posted.prompts();
-    }
-    let is_answer = matches!(request.opening, Opening::Answers(..));
-    let started = api.sessions.start(&caller, request).await?;
+        api.sessions.start(&caller, request, &RetryButton(posted.prompts())).await?
+    } else {
+        api.sessions.start(&caller, request, &opening).await?
+    };
     let chunks = match posted.and_then(|posted| posted.message_id) {
         message_id if is_answer => Chunks::new(message_id, started.turn, Inherited::Known),
         _ => Chunks::new(Some(answer_id(started.key, started.turn)), started.turn, Inherited::Foreign),
@@ -142,16 +164,16 @@ pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: 
 )]
 pub async fn resume(State(api): Shared, caller: Caller, Segment(id): Segment) -> Result<Response> {
     // A page asks on every load, also for a chat that has no message yet.
-    let Some(record) =
-        api.sessions.look_up(&caller, &id).await?.filter(|record| record.summary.status == Status::Running)
+    let Some(session) =
+        api.sessions.look_up(&caller, &id).await?.filter(|session| session.summary.status == Status::Running)
     else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
     // The client empties the message first, so the turns before an approval are replayed too.
-    let first = state_of(&record)?.answer_began.clamp(1, record.turn);
+    let first = state_of(&session).answer_began.clamp(1, session.turn);
     let (from, inherited) =
-        if first > record.kept_after { (first, Inherited::Foreign) } else { (record.turn, Inherited::Unseen) };
-    let cursor = api.sessions.read_turns(&record, from, record.turn).await?;
+        if first > session.kept_after { (first, Inherited::Foreign) } else { (session.turn, Inherited::Unseen) };
+    let cursor = api.sessions.read_turns(&session, from, session.turn).await?;
     METRICS.resumes.inc();
-    Ok(respond(cursor, Chunks::new(Some(answer_id(record.summary.key, first)), record.turn, inherited)))
+    Ok(respond(cursor, Chunks::new(Some(answer_id(session.summary.key, first)), session.turn, inherited)))
 }

@@ -1,7 +1,6 @@
 //! Amazon Bedrock's ConverseStream, through the AWS SDK.
 
-mod envelope;
-pub mod frames;
+mod events;
 mod transport;
 
 use async_trait::async_trait;
@@ -11,7 +10,7 @@ use aws_config::{
 };
 use aws_sdk_bedrockruntime::{
     Client,
-    config::{ProvideCredentials, SharedCredentialsProvider, http::HttpResponse},
+    config::{ProvideCredentials, SharedCredentialsProvider, StalledStreamProtectionConfig, http::HttpResponse},
     error::{BuildError, ProvideErrorMetadata, SdkError},
     primitives::Blob,
     types::{
@@ -22,14 +21,12 @@ use aws_sdk_bedrockruntime::{
 };
 use aws_smithy_types::{Document, Number};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use frames::Frames;
-use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use transport::{ReplyBody, Tap};
+pub use transport::BufferLimit;
 
 use super::{
-    Chunk, Chunks, Fault, Identity, Model, ModelError, Prepared, Request, ToolSpec,
+    Chunks, Fault, Identity, Model, ModelError, Request, ToolSpec,
     error::retry_after,
     history::{Exchange, Part},
     thinking::Tags,
@@ -55,7 +52,7 @@ pub struct Bedrock {
     takes_status: bool,
 }
 
-/// The SDK's usual settings but for the transport: we also retry ourselves, and ask EC2's metadata for no region.
+/// The SDK's usual settings, except that we retry and time out ourselves, and ask EC2's metadata for no region.
 pub async fn connect(region: Option<String>) -> (Client, Option<SharedCredentialsProvider>) {
     let region = RegionProviderChain::first_try(region.map(Region::new))
         .or_else(EnvironmentVariableRegionProvider::new())
@@ -63,7 +60,9 @@ pub async fn connect(region: Option<String>) -> (Client, Option<SharedCredential
         .or_else("us-east-1");
     let loader = aws_config::defaults(BehaviorVersion::latest());
     let shared = loader.region(region).retry_config(RetryConfig::disabled()).load().await;
-    let own = aws_sdk_bedrockruntime::config::Builder::from(&shared).http_client(transport::client());
+    let own = aws_sdk_bedrockruntime::config::Builder::from(&shared)
+        .http_client(transport::client())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
     (Client::from_conf(own.build()), shared.credentials_provider())
 }
 
@@ -117,7 +116,7 @@ impl Bedrock {
 
 #[async_trait]
 impl Model for Bedrock {
-    async fn prepare<'a>(&'a self, request: Request<'_>) -> Result<Prepared<'a>, ModelError> {
+    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
         let invalid = |error: BuildError| ModelError::new(Fault::Refused, outbound::causes(&error));
         let messages = request.messages.iter().map(|exchange| self.message(exchange));
         let tools = (!request.tools.is_empty()).then(|| {
@@ -134,18 +133,9 @@ impl Model for Bedrock {
             .set_messages(Some(messages.collect::<Result<_, _>>().map_err(invalid)?))
             .set_tool_config(tools.transpose().map_err(invalid)?)
             .inference_config(inference.build());
-        let tap = Tap::default();
-        let mut sending = Box::pin(reply.customize().interceptor(tap.clone()).send());
-        tokio::select! {
-            biased;
-            unsent = &mut sending => return Err(unsent.map_or_else(refusal, |_| ModelError::ended_early())),
-            () = tap.holds_request() => {}
-        }
-        Ok(Box::pin(async move {
-            tap.release_request();
-            sending.await.map_err(refusal)?;
-            Ok(decode(tap.take_reply()))
-        }))
+        let limit = BufferLimit::default();
+        let response = reply.customize().interceptor(limit.clone()).send().await.map_err(refusal)?;
+        Ok(events::decode(response, limit))
     }
 
     async fn missing_setting(&self) -> Option<String> {
@@ -163,28 +153,6 @@ impl Model for Bedrock {
     fn identity(&self) -> &Identity {
         &self.identity
     }
-}
-
-fn decode(mut body: ReplyBody) -> Chunks {
-    let mut frames = Frames::default();
-    Box::pin(async_stream::try_stream! {
-        // Usage follows the stop, so read on to the end.
-        while let Some(piece) = body.frame().await {
-            let piece = piece.map_err(|error| ModelError::in_stream(&outbound::causes(&*error)))?;
-            let mut chunks = Vec::new();
-            let outcome = frames.feed(&piece.into_data().unwrap_or_default(), &mut chunks);
-            if chunks.is_empty() {
-                chunks.push(Chunk::Alive);
-            }
-            for chunk in chunks {
-                yield chunk;
-            }
-            outcome?;
-        }
-        if !frames.has_stopped {
-            Err(ModelError::ended_early())?;
-        }
-    })
 }
 
 fn tool(spec: &ToolSpec) -> Tool {

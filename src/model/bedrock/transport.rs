@@ -1,133 +1,67 @@
-//! How the SDK's requests reach Bedrock: through `PlainClient` where that applies, and else through its own client.
+//! Bounds on the SDK's HTTP client: on its connections, and on what it buffers.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use aws_sdk_bedrockruntime::{
-    config::{ConfigBag, Intercept, RuntimeComponents, interceptors::BeforeTransmitInterceptorContextMut},
+    config::{ConfigBag, Intercept, RuntimeComponents, interceptors::BeforeDeserializationInterceptorContextMut},
     error::BoxError,
 };
 use aws_smithy_http_client::{Connector, proxy::ProxyConfig, tls};
-use aws_smithy_runtime_api::client::{
-    http::{
-        HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector,
-        http_client_fn,
-    },
-    orchestrator::{HttpRequest, HttpResponse},
-    result::ConnectorError,
+use aws_smithy_runtime_api::client::http::{
+    HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
 use aws_smithy_types::body::SdkBody;
-use bytes::Bytes;
-use http_body_util::{BodyExt, Limited, combinators::BoxBody};
-use hyper::{Response, body::Body};
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use futures_util::StreamExt;
+use http_body_util::{BodyStream, StreamBody};
 
-use crate::{
-    model::{plain::PlainClient, sse::EVENT_MAX_BYTES},
-    outbound,
-};
+use crate::{model::sse::EVENT_MAX_BYTES, outbound};
 
-#[derive(Debug)]
-struct Transport {
-    plain: Option<PlainClient>,
-    /// It reads the system's root certificates.
-    usual: Arc<LazyLock<Connector>>,
-}
-
+/// The SDK's own client, with the limits of our other outgoing connections.
 pub fn client() -> SharedHttpClient {
-    let transport = Transport { plain: PlainClient::unless_proxied(), usual: Arc::new(LazyLock::new(usual)) };
-    let transport = SharedHttpConnector::new(transport);
-    http_client_fn(move |_, _| transport.clone())
-}
-
-fn usual() -> Connector {
-    Connector::builder()
+    let connector = Connector::builder()
         .connector_settings(HttpConnectorSettings::builder().connect_timeout(outbound::CONNECT_TIMEOUT).build())
         .pool_max_idle_per_host(outbound::MAX_IDLE_CONNECTIONS)
         .proxy_config(ProxyConfig::from_env())
-        .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::AwsLc))
-        .build()
+        .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::AwsLc));
+    let connector = SharedHttpConnector::new(connector.build());
+    http_client_fn(move |_, _| connector.clone())
 }
 
-impl HttpConnector for Transport {
-    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let (tap, usual) = (request.extension::<Tap>().cloned(), self.usual.clone());
-        let plain = self.plain.clone().filter(|_| request.uri().starts_with("http://"));
-        HttpConnectorFuture::new(async move {
-            if let Some(Tap(shared)) = &tap {
-                shared.held.notify_one();
-                shared.released.notified().await;
-            }
-            let Some(plain) = plain else {
-                return deliver(usual.call(request).await?.try_into_http1x().map_err(other)?, tap);
-            };
-            let (head, body) = request.try_into_http1x().map_err(other)?.into_parts();
-            // The SDK takes a body that is never polled for an upload that has stalled.
-            let body = body.collect().await.map_err(other)?.to_bytes();
-            deliver(plain.post(head, &body).await.map_err(|error| ConnectorError::io(error.into()))?, tap)
-        })
-    }
-}
-
-/// The SDK would buffer a body of any length.
-fn deliver<B>(response: Response<B>, tap: Option<Tap>) -> Result<HttpResponse, ConnectorError>
-where
-    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
-{
-    let tap = tap.filter(|_| response.status().is_success());
-    let response = response.map(|body| match tap {
-        Some(Tap(shared)) => {
-            *shared.reply.lock() = body.map_err(Into::into).boxed();
-            SdkBody::empty()
-        }
-        None => SdkBody::from_body_1_x(Limited::new(body, EVENT_MAX_BYTES)),
-    });
-    HttpResponse::try_from(response).map_err(other)
-}
-
-fn other(error: impl Into<BoxError>) -> ConnectorError {
-    ConnectorError::other(error.into(), None)
-}
-
-pub type ReplyBody = BoxBody<Bytes, BoxError>;
-
-/// Holds a signed request back until it is released, and receives the body of a success in the SDK's place.
+/// Fails a response once too much of it has arrived unread. The SDK would buffer a body or an event of any length.
 #[derive(Clone, Debug, Default)]
-pub struct Tap(Arc<Shared>);
+pub struct BufferLimit(Arc<AtomicUsize>);
 
-#[derive(Debug, Default)]
-struct Shared {
-    held: Notify,
-    released: Notify,
-    reply: Mutex<ReplyBody>,
-}
-
-impl Tap {
-    pub async fn holds_request(&self) {
-        self.0.held.notified().await;
-    }
-
-    pub fn release_request(&self) {
-        self.0.released.notify_one();
-    }
-
-    pub fn take_reply(self) -> ReplyBody {
-        std::mem::take(&mut *self.0.reply.lock())
+impl BufferLimit {
+    /// Call it whenever the SDK has handed over an event.
+    pub fn reset(&self) {
+        self.0.store(0, Relaxed);
     }
 }
 
-impl Intercept for Tap {
+impl Intercept for BufferLimit {
     fn name(&self) -> &'static str {
-        "Tap"
+        "BufferLimit"
     }
 
-    fn modify_before_transmit(
+    fn modify_before_deserialization(
         &self,
-        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        context: &mut BeforeDeserializationInterceptorContextMut<'_>,
         _: &RuntimeComponents,
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
-        context.request_mut().add_extension(self.clone());
+        let buffered = self.0.clone();
+        let frames = BodyStream::new(context.response_mut().take_body()).map(move |frame| {
+            let frame = frame?;
+            let length = frame.data_ref().map_or(0, |data| data.len());
+            if buffered.fetch_add(length, Relaxed) + length > EVENT_MAX_BYTES {
+                return Err(BoxError::from("it sent an event or a body that is longer than 4 MiB"));
+            }
+            Ok(frame)
+        });
+        *context.response_mut().body_mut() = SdkBody::from_body_1_x(StreamBody::new(frames));
         Ok(())
     }
 }

@@ -43,10 +43,10 @@ impl Log {
     pub fn after(&self, after: EventId) -> Vec<Batch> {
         let closed = self.blocks.range(self.blocks.partition_point(|block| block.last <= after)..).cloned();
         let open = (self.last > after.max(self.closed_at)).then_some(&self.open).into_iter();
-        let with_room = |bytes: &mut usize, block: Batch| {
+        let within_page = |bytes: &mut usize, block: Batch| {
             (std::mem::replace(bytes, *bytes + block.frames.len()) < PAGE_BYTES).then_some(block)
         };
-        closed.chain(open.map(|open| self.block(open.clone(), false))).take(PAGE_BATCHES).scan(0, with_room).collect()
+        closed.chain(open.map(|open| self.block(open.clone(), false))).take(PAGE_BATCHES).scan(0, within_page).collect()
     }
 
     /// Gives the last event of the block that it dropped.

@@ -17,10 +17,12 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use session::Session;
 
-use super::{Entry, Expired, Filter, Key, KeyedTurn, Lease, Record, Result, Status, Store, Summary, Write, older_than};
+use super::{
+    Expired, Filter, Key, KeyedTurn, Lease, MessagePage, Result, Status, Store, StoredSession, Summary, Write,
+};
 use crate::{
     config::StoreSettings,
-    protocol::{Batch, EventId, Millis},
+    protocol::{Batch, EventId, Millis, now},
 };
 
 /// What a message or a block of events takes beyond its bytes.
@@ -55,13 +57,13 @@ struct Index {
 }
 
 impl Index {
-    fn places(record: &Record) -> [(Option<String>, Millis, Key); 2] {
-        [None, record.owner.clone()].map(|owner| (owner, record.summary.updated_at, record.summary.key))
+    fn listings(stored: &StoredSession) -> [(Option<String>, Millis, Key); 2] {
+        [None, stored.owner.clone()].map(|owner| (owner, stored.summary.updated_at, stored.summary.key))
     }
 
-    fn unlist(&mut self, record: &Record) {
-        for place in Self::places(record) {
-            self.activity.remove(&place);
+    fn unlist(&mut self, stored: &StoredSession) {
+        for listing in Self::listings(stored) {
+            self.activity.remove(&listing);
         }
     }
 }
@@ -106,18 +108,18 @@ impl Memory {
                 index.ids.insert(begin.session_id.clone(), key);
             }
         }
-        let stored = self.change(key, |session| {
-            index.unlist(&session.record);
+        let written = self.change(key, |session| {
+            index.unlist(&session.stored);
             let is_stored = session.write(write);
-            index.activity.extend(Index::places(&session.record));
+            index.activity.extend(Index::listings(&session.stored));
             index.ended.extend((is_stored && write.end.is_some()).then_some((
-                session.record.summary.updated_at,
+                session.stored.summary.updated_at,
                 key,
                 write.turn,
             )));
             is_stored
         });
-        if let (Some(true), Some(begin)) = (stored, &write.begin) {
+        if let (Some(true), Some(begin)) = (written, &write.begin) {
             index.keyed.extend(begin.idempotency.iter().map(|idempotency| {
                 let turn = KeyedTurn {
                     session_id: begin.session_id.clone(),
@@ -127,12 +129,12 @@ impl Memory {
                 (idempotency.key.clone(), turn)
             }));
         }
-        stored == Some(true)
+        written == Some(true)
     }
 
     /// Old events go first, then the longest-idle sessions, then recent events, and last of all the start of the
     /// session that is being written.
-    fn make_room(&self, write: &Write) {
+    fn evict(&self, write: &Write) {
         let (index, writer) = (&mut *self.index.lock(), write.lease.session);
         while self.bytes.load(Relaxed) > self.max_bytes {
             let oldest_turn = index.ended.iter().copied().find(|&(_, key, turn)| (key, turn) != (writer, write.turn));
@@ -151,7 +153,7 @@ impl Memory {
     fn longest_idle(&self, index: &Index, except: Key) -> Option<(Millis, Key)> {
         let all = index.activity.iter().take_while(|(owner, ..)| owner.is_none()).map(|&(_, at, key)| (at, key));
         let is_idle =
-            |key| self.sessions.get(&key).is_some_and(|session| session.record.summary.status != Status::Running);
+            |key| self.sessions.get(&key).is_some_and(|session| session.stored.summary.status != Status::Running);
         all.filter(|&(_, key)| key != except).find(|&(_, key)| is_idle(key))
     }
 
@@ -166,8 +168,8 @@ impl Memory {
         let Some((_, session)) = self.sessions.remove(&key) else { return };
         self.bytes.fetch_sub(session.bytes(), Relaxed);
         self.event_bytes.fetch_sub(session.log.bytes(), Relaxed);
-        index.ids.remove(&session.record.summary.id);
-        index.unlist(&session.record);
+        index.ids.remove(&session.stored.summary.id);
+        index.unlist(&session.stored);
         for turn in session.turns {
             turn.end.map(|(at, _)| index.ended.remove(&(at, key, turn.id)));
             turn.idempotency_key.map(|key| index.keyed.remove(&key));
@@ -177,8 +179,8 @@ impl Memory {
 
 #[async_trait]
 impl Store for Memory {
-    async fn find(&self, id: &str) -> Result<Option<Record>> {
-        Ok(self.index.lock().ids.get(id).and_then(|key| Some(self.sessions.get(key)?.record.clone())))
+    async fn find(&self, id: &str) -> Result<Option<StoredSession>> {
+        Ok(self.index.lock().ids.get(id).and_then(|key| Some(self.sessions.get(key)?.stored.clone())))
     }
 
     async fn find_keyed(&self, key: &str) -> Result<Option<KeyedTurn>> {
@@ -187,18 +189,18 @@ impl Store for Memory {
 
     async fn list(&self, Filter { owner, status, before: (at, key), limit }: &Filter) -> Result<Vec<Summary>> {
         let index = self.index.lock();
-        let places = index.activity.range((owner.clone(), Millis::MIN, Key::MIN)..(owner.clone(), *at, *key)).rev();
-        let sessions = places.filter_map(|(.., key)| self.sessions.get(key));
-        let wanted = sessions.filter(|session| status.is_none_or(|status| status == session.record.summary.status));
-        Ok(wanted.take(*limit).map(|session| session.record.summary.clone()).collect())
+        let listings = index.activity.range((owner.clone(), Millis::MIN, Key::MIN)..(owner.clone(), *at, *key)).rev();
+        let sessions = listings.filter_map(|(.., key)| self.sessions.get(key));
+        let wanted = sessions.filter(|session| status.is_none_or(|status| status == session.stored.summary.status));
+        Ok(wanted.take(*limit).map(|session| session.stored.summary.clone()).collect())
     }
 
     async fn count(&self) -> Result<u64> {
         Ok(self.sessions.len() as u64)
     }
 
-    async fn messages(&self, session: Key, before: EventId, limit: usize) -> Result<Vec<Entry>> {
-        Ok(self.sessions.get(&session).map(|session| session.messages(before, limit)).unwrap_or_default())
+    async fn messages(&self, session: Key, before: EventId, limit: usize, max_bytes: usize) -> Result<MessagePage> {
+        Ok(self.sessions.get(&session).map(|session| session.messages(before, limit, max_bytes)).unwrap_or_default())
     }
 
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>> {
@@ -210,7 +212,7 @@ impl Store for Memory {
     }
 
     async fn positions(&self, sessions: &[Key]) -> Result<Vec<(Key, EventId)>> {
-        Ok(sessions.iter().filter_map(|key| Some((*key, self.sessions.get(key)?.record.last_event))).collect())
+        Ok(sessions.iter().filter_map(|key| Some((*key, self.sessions.get(key)?.stored.last_event))).collect())
     }
 
     async fn write(&self, write: &Arc<Write>) -> Result<bool> {
@@ -220,13 +222,13 @@ impl Store for Memory {
             self.change(write.lease.session, |session| session.write(write)) == Some(true)
         };
         if self.bytes.load(Relaxed) > self.max_bytes {
-            self.make_room(write);
+            self.evict(write);
         }
         Ok(is_stored)
     }
 
     async fn rename(&self, session: Key, title: &str) -> Result<()> {
-        self.change(session, |session| session.record.summary.title = title.into());
+        self.change(session, |session| session.stored.summary.title = title.into());
         Ok(())
     }
 
@@ -246,6 +248,7 @@ impl Store for Memory {
 
     async fn expire(&self) -> Result<Expired> {
         let (index, mut sessions) = (&mut *self.index.lock(), Vec::new());
+        let older_than = |age: Duration| now() - age.as_millis() as Millis;
         let (ended_by, idle_since) = (older_than(self.retention), self.session_ttl.map(older_than));
         for _ in 0..EXPIRED_AT_ONCE {
             if let Some(&turn) = index.ended.first().filter(|(at, ..)| *at <= ended_by) {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{ITEM_OVERHEAD, log::Log};
 use crate::{
     protocol::{EventId, Millis, now},
-    store::{Begin, Entry, Key, Record, Status, Summary, Write},
+    store::{Begin, Entry, Key, MessagePage, Status, StoredSession, Summary, Write},
 };
 
 // What the allocator, the containers and the index take beyond the bytes of the data.
@@ -13,7 +13,7 @@ const SESSION_OVERHEAD: usize = 1500;
 const TURN_OVERHEAD: usize = 400;
 
 pub struct Session {
-    pub record: Record,
+    pub stored: StoredSession,
     pub token: i64,
     pub is_cancelled: bool,
     /// Those whose events are kept.
@@ -40,7 +40,15 @@ impl Session {
         let summary = Summary { key, id, title: String::new(), status: Status::Idle, created_at: at, updated_at: at };
         let (owner, secret) = (begin.owner.clone(), begin.secret.clone());
         Self {
-            record: Record { summary, owner, secret, turn: 0, last_event: 0, kept_after: 0, state: String::new() },
+            stored: StoredSession {
+                summary,
+                owner,
+                secret,
+                turn: 0,
+                last_event: 0,
+                kept_after: 0,
+                state: String::new(),
+            },
             token: 0,
             is_cancelled: false,
             turns: VecDeque::new(),
@@ -51,21 +59,21 @@ impl Session {
     }
 
     pub fn bytes(&self) -> usize {
-        let Record { summary, state, .. } = &self.record;
-        let record = 2 * summary.id.len() + summary.title.len() + state.len();
-        SESSION_OVERHEAD + record + self.turns.len() * TURN_OVERHEAD + self.log.bytes() + self.entry_bytes
+        let StoredSession { summary, state, .. } = &self.stored;
+        let stored = 2 * summary.id.len() + summary.title.len() + state.len();
+        SESSION_OVERHEAD + stored + self.turns.len() * TURN_OVERHEAD + self.log.bytes() + self.entry_bytes
     }
 
     pub fn write(&mut self, write: &Write) -> bool {
-        let record = &mut self.record;
+        let stored = &mut self.stored;
         if let Some(begin) = &write.begin {
-            if record.summary.status == Status::Running || record.turn != begin.previous_turn.unwrap_or(0) {
+            if stored.summary.status == Status::Running || stored.turn != begin.previous_turn.unwrap_or(0) {
                 return false;
             }
             (self.token, self.is_cancelled) = (write.lease.token, false);
-            (record.turn, record.summary.status, record.summary.updated_at) = (write.turn, Status::Running, now());
-            if record.summary.title.is_empty() {
-                record.summary.title.clone_from(&begin.title);
+            (stored.turn, stored.summary.status, stored.summary.updated_at) = (write.turn, Status::Running, now());
+            if stored.summary.title.is_empty() {
+                stored.summary.title.clone_from(&begin.title);
             }
             let idempotency_key = begin.idempotency.as_ref().map(|idempotency| idempotency.key.clone());
             self.turns.push_back(KeptTurn { id: write.turn, end: None, idempotency_key });
@@ -73,15 +81,15 @@ impl Session {
         if self.token != write.lease.token {
             return false;
         }
-        record.last_event = write.batch.last;
+        stored.last_event = write.batch.last;
         self.log.push(&write.batch);
         if let Some(state) = &write.state {
-            record.state = state.clone();
+            stored.state = state.clone();
         }
         if let Some(end) = &write.end {
-            (record.summary.status, record.summary.updated_at) = (end.status, now());
+            (stored.summary.status, stored.summary.updated_at) = (end.status, now());
             if let Some(turn) = self.turns.back_mut() {
-                turn.end = Some((record.summary.updated_at, write.batch.last));
+                turn.end = Some((stored.summary.updated_at, write.batch.last));
             }
             let kept = self.entries.partition_point(|entry| end.removed_from.is_none_or(|from| entry.event < from));
             self.entry_bytes -= self.entries.drain(kept..).map(|entry| entry_weight(&entry)).sum::<usize>();
@@ -92,14 +100,19 @@ impl Session {
     }
 
     pub fn request_cancel(&mut self, turn: EventId) -> bool {
-        let is_running = self.record.turn == turn && self.record.summary.status == Status::Running;
+        let is_running = self.stored.turn == turn && self.stored.summary.status == Status::Running;
         self.is_cancelled |= is_running;
         is_running
     }
 
-    pub fn messages(&self, before: EventId, limit: usize) -> Vec<Entry> {
+    pub fn messages(&self, before: EventId, limit: usize, max_bytes: usize) -> MessagePage {
         let end = self.entries.partition_point(|entry| entry.event < before);
-        self.entries.range(end.saturating_sub(limit)..end).cloned().collect()
+        let (mut start, mut bytes) = (end, 0);
+        while start > 0 && end - start < limit && bytes < max_bytes {
+            start -= 1;
+            bytes += entry_weight(&self.entries[start]);
+        }
+        MessagePage { entries: self.entries.range(start..end).cloned().collect(), has_older: start > 0 }
     }
 
     pub fn turn_end(&self, turn: EventId) -> Option<EventId> {
@@ -109,7 +122,7 @@ impl Session {
     /// Drops a turn's events. Gives its idempotency key, which goes with them.
     pub fn forget_turn(&mut self, turn: EventId) -> Option<String> {
         let turn = self.turns.remove(self.turns.iter().position(|kept| kept.id == turn)?)?;
-        while turn.end.is_some_and(|(_, last)| self.record.kept_after < last) && self.drop_oldest_block() {}
+        while turn.end.is_some_and(|(_, last)| self.stored.kept_after < last) && self.drop_oldest_block() {}
         turn.idempotency_key
     }
 
@@ -123,6 +136,6 @@ impl Session {
     }
 
     fn drop_oldest_block(&mut self) -> bool {
-        self.log.drop_oldest().map(|last| self.record.kept_after = last).is_some()
+        self.log.drop_oldest().map(|last| self.stored.kept_after = last).is_some()
     }
 }

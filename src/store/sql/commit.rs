@@ -14,8 +14,8 @@ use super::{
     status_name,
 };
 use crate::{
-    protocol::now,
-    store::{Begin, Lease, Result, StoreError, Write},
+    protocol::Millis,
+    store::{Lease, Result, Write},
     telemetry::metrics::METRICS,
 };
 
@@ -24,7 +24,6 @@ const MAX_GROUP: usize = 1024;
 /// more than a row. A store that is not busy commits at once.
 const BUSY_GROUP: usize = 4;
 const BUSY_INTERVAL: Duration = Duration::from_millis(3);
-const KEY_TAKEN: &str = "the idempotency key is taken";
 
 pub type Job = (Arc<Write>, oneshot::Sender<Result<bool>>);
 
@@ -37,19 +36,19 @@ pub async fn commit_jobs(database: Arc<Database>, mut queue: mpsc::UnboundedRece
         jobs.sort_by_key(|(write, _)| write.lease.session);
         let writes: Vec<_> = jobs.iter().map(|(write, _)| &**write).collect();
         let mut outcome = database.commit(&writes).await;
-        if outcome.as_ref().is_err_and(|error| error.is_transient) && began.elapsed() < super::RETRY_WITHIN {
+        if outcome.as_ref().is_err_and(|error| error.is_away()) && began.elapsed() < super::RETRY_WITHIN {
             outcome = database.commit(&writes).await;
         }
         METRICS.commit_time.observe(began.elapsed().as_secs_f64());
         for (write, answer) in jobs.drain(..) {
             let own = match &outcome {
-                Ok(refused) => Ok(!refused.contains(&write.lease)),
-                Err(error) if error.is_transient => Err(error.clone()),
+                Ok(Commit::Made { refused }) => Ok(!refused.contains(&write.lease)),
+                Err(error) if error.is_away() => Err(error.clone()),
                 // One write must not fail the others.
-                Err(_) => match database.commit(&[&write]).await {
-                    Err(error) if error.message == KEY_TAKEN => Ok(false),
-                    alone => alone.map(|refused| refused.is_empty()),
-                },
+                Ok(Commit::KeyTaken) | Err(_) => {
+                    let alone = database.commit(&[&write]).await;
+                    alone.map(|commit| matches!(commit, Commit::Made { refused } if refused.is_empty()))
+                }
             };
             answer.send(own).ok();
         }
@@ -59,34 +58,40 @@ pub async fn commit_jobs(database: Arc<Database>, mut queue: mpsc::UnboundedRece
     }
 }
 
+enum Commit {
+    /// With the leases that did not hold.
+    Made { refused: HashSet<Lease> },
+    /// Nothing was stored, since another turn has the idempotency key of one of the writes.
+    KeyTaken,
+}
+
 impl Database {
-    /// Gives the leases that did not hold.
-    async fn commit(&self, writes: &[&Write]) -> Result<HashSet<Lease>> {
+    async fn commit(&self, writes: &[&Write]) -> Result<Commit> {
         let connection = &mut self.committer.get().await?;
         let is_durable = writes.iter().any(|write| write.is_durable);
         if !is_durable
             && writes.len() <= super::connection::MAX_ROWS
             && writes.iter().all(|write| write.state.is_none())
         {
-            return append(connection, writes).await;
+            // One statement needs no transaction.
+            return Ok(Commit::Made { refused: append(connection, writes).await? });
         }
         connection.begin(is_durable).await?;
         self.begin_turns(connection, writes).await?;
-        if let [Write { begin: Some(Begin { idempotency: None, .. }), end: None, is_durable: false, .. }] = writes {
-            connection.expect_last();
-        }
         let refused = append(connection, writes).await?;
         let held: Vec<_> = writes.iter().copied().filter(|write| !refused.contains(&write.lease)).collect();
-        keep_keys(connection, &held).await?;
+        if !keep_keys(connection, &held).await? {
+            return Ok(Commit::KeyTaken);
+        }
         keep_states(connection, &held).await?;
-        end_turns(connection, &held).await?;
+        end_turns(connection, &held, self.clock.now()).await?;
         connection.commit(is_durable).await?;
-        Ok(refused)
+        Ok(Commit::Made { refused })
     }
 
     /// A turn that loses the race for its session does not get the lease, so `append` refuses it.
-    async fn begin_turns<'a>(&self, connection: &mut Connection<'a>, writes: &[&'a Write]) -> Result<()> {
-        let (mut new, mut known, at) = (Vec::new(), Vec::new(), Int(now()));
+    async fn begin_turns(&self, connection: &mut Connection<'_>, writes: &[&Write]) -> Result<()> {
+        let (mut new, mut known, at) = (Vec::new(), Vec::new(), Int(self.clock.now()));
         for write in writes {
             let Some(begin) = &write.begin else { continue };
             let (key, token, title, state) =
@@ -113,14 +118,14 @@ impl Database {
                  'running', 1, {lease_end}
              FROM {{rows}} WHERE true ON CONFLICT DO NOTHING"
         );
-        connection.defer_rows(&create, &new).await?;
+        connection.execute_rows(&create, &new).await?;
         let update = format!(
             "UPDATE sessions SET lease_token = column2, title = CASE title WHEN '' THEN column3 ELSE title END,
                  state = column4, updated_at = column5, turn_id = column7,
                  status = 'running', lease_until = {lease_end}, deaths = 0, cancel = 0
              FROM {{rows}} WHERE key = column1 AND turn_id = column6 AND status <> 'running'"
         );
-        connection.defer_rows(&update, &known).await
+        connection.execute_rows(&update, &known).await.map(drop)
     }
 }
 
@@ -168,7 +173,8 @@ async fn append(connection: &mut Connection<'_>, writes: &[&Write]) -> Result<Ha
         .collect())
 }
 
-async fn keep_keys(connection: &mut Connection<'_>, writes: &[&Write]) -> Result<()> {
+/// `false` if one of them is another turn's.
+async fn keep_keys(connection: &mut Connection<'_>, writes: &[&Write]) -> Result<bool> {
     let keyed = writes.iter().filter_map(|write| Some((write, write.begin.as_ref()?.idempotency.as_ref()?)));
     let rows: Vec<_> = keyed
         .map(|(write, keyed)| [text(&keyed.key), text(&keyed.body), Int(write.lease.session), Int(write.turn)])
@@ -176,10 +182,7 @@ async fn keep_keys(connection: &mut Connection<'_>, writes: &[&Write]) -> Result
     let sql = "INSERT INTO idempotency_keys (digest, body_digest, session_key, turn_id) SELECT * FROM {rows} WHERE true
         ON CONFLICT (digest) DO UPDATE SET turn_id = excluded.turn_id
         WHERE idempotency_keys.session_key = excluded.session_key AND idempotency_keys.turn_id = excluded.turn_id";
-    if connection.execute_rows(sql, &rows).await? < rows.len() as u64 {
-        return Err(StoreError { message: KEY_TAKEN.into(), is_transient: false });
-    }
-    Ok(())
+    Ok(connection.execute_rows(sql, &rows).await? == rows.len() as u64)
 }
 
 async fn keep_states(connection: &mut Connection<'_>, writes: &[&Write]) -> Result<()> {
@@ -192,8 +195,8 @@ async fn keep_states(connection: &mut Connection<'_>, writes: &[&Write]) -> Resu
         .map(drop)
 }
 
-async fn end_turns<'a>(connection: &mut Connection<'a>, writes: &[&'a Write]) -> Result<()> {
-    let (mut sessions, mut turns, mut messages, at) = (Vec::new(), Vec::new(), Vec::new(), Int(now()));
+async fn end_turns(connection: &mut Connection<'_>, writes: &[&Write], at: Millis) -> Result<()> {
+    let (mut sessions, mut turns, mut messages, at) = (Vec::new(), Vec::new(), Vec::new(), Int(at));
     for write in writes {
         let Some(end) = &write.end else { continue };
         let (key, turn, last) = (Int(write.lease.session), Int(write.turn), Int(write.batch.last));
@@ -211,8 +214,8 @@ async fn end_turns<'a>(connection: &mut Connection<'a>, writes: &[&'a Write]) ->
     }
     let insert = |table| format!("INSERT INTO {table} SELECT * FROM {{rows}} WHERE true ON CONFLICT DO NOTHING");
     connection.execute_rows(&insert("messages (session_key, event_id, message, components)"), &messages).await?;
-    connection.defer_rows(&insert("turns (session_key, turn_id, last_id, ended_at)"), &turns).await?;
+    connection.execute_rows(&insert("turns (session_key, turn_id, last_id, ended_at)"), &turns).await?;
     let sql = "UPDATE sessions SET status = column2, settled_id = column3, updated_at = column4, state = column5
         FROM {rows} WHERE key = column1";
-    connection.defer_rows(sql, &sessions).await
+    connection.execute_rows(sql, &sessions).await.map(drop)
 }

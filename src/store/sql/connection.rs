@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection as _, Executor, FromRow, PgConnection, SqliteConnection,
+    AssertSqlSafe, ConnectOptions, Connection as _, Decode, FromRow, PgConnection, SqliteConnection, Type,
+    error::BoxDynError,
     postgres::{PgConnectOptions, PgRow},
     sqlite::{SqliteConnectOptions, SqliteRow},
 };
@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::store::{Result, StoreError};
+use crate::store::{ErrorKind, Result, StoreError};
 
 /// The longest wait for a connection, and for a statement.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
@@ -48,6 +48,27 @@ pub enum Arg<'a> {
 
 pub fn text(text: &str) -> Arg<'_> {
     Arg::Text(Some(text))
+}
+
+/// A text column. SQLite lets a damaged one hold any bytes, which must not fail the whole read.
+pub struct Lossy(pub String);
+
+impl<D: sqlx::Database> Type<D> for Lossy
+where
+    String: Type<D>,
+{
+    fn type_info() -> D::TypeInfo {
+        String::type_info()
+    }
+}
+
+impl<'r, D: sqlx::Database> Decode<'r, D> for Lossy
+where
+    &'r [u8]: Decode<'r, D>,
+{
+    fn decode(value: D::ValueRef<'r>) -> std::result::Result<Self, BoxDynError> {
+        Ok(Self(String::from_utf8_lossy(<&[u8]>::decode(value)?).into_owned()))
+    }
 }
 
 pub trait Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
@@ -119,14 +140,7 @@ impl Pool {
             Some((raw, _)) => raw,
             None => Box::pin(self.target.connect()).await?,
         };
-        Ok(Connection {
-            deferred: Default::default(),
-            pool: self,
-            raw: Some(raw),
-            is_in_transaction: false,
-            commits_with_next: false,
-            _permit: permit,
-        })
+        Ok(Connection { pool: self, raw: Some(raw), is_in_transaction: false, _permit: permit })
     }
 
     pub async fn close(&self) {
@@ -141,34 +155,29 @@ impl Pool {
 /// It goes back to the pool only if its last statement succeeded and no transaction is open. Otherwise it is
 /// closed, which rolls back.
 pub struct Connection<'a> {
-    /// SQLite statements that go out with the next one, which spares each a trip to the connection's thread.
-    deferred: (Vec<String>, Vec<Arg<'a>>),
     pool: &'a Pool,
     raw: Option<Raw>,
     is_in_transaction: bool,
-    commits_with_next: bool,
     _permit: SemaphorePermit<'a>,
 }
 
-impl<'a> Connection<'a> {
+impl Connection<'_> {
     pub fn is_postgres(&self) -> bool {
         self.pool.target.is_postgres()
     }
 
     /// Gives the number of rows that it changed. `sql` is ours: values from outside are only ever in `args`.
     pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<u64> {
-        let place = self.deferred.0.len();
-        let (mut raw, sql, args) = self.take(sql, args)?;
-        let changed: Vec<_> = either!(&mut raw, connection => {
-            let results = connection.execute_many(bound!(sqlx::query(sql), args));
-            bounded(results.map_ok(|result| result.rows_affected()).try_collect()).await?
+        let (mut raw, sql) = (self.take_raw()?, AssertSqlSafe(sql));
+        let changed = either!(&mut raw, connection => {
+            bounded(bound!(sqlx::query(sql), args).execute(connection)).await?.rows_affected()
         });
         self.raw = Some(raw);
-        Ok(changed.get(place).copied().unwrap_or(0))
+        Ok(changed)
     }
 
     pub async fn fetch<T: Row>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
-        let (mut raw, sql, args) = self.take(sql, args)?;
+        let (mut raw, sql) = (self.take_raw()?, AssertSqlSafe(sql));
         let rows =
             either!(&mut raw, connection => bounded(bound!(sqlx::query_as(sql), args).fetch_all(connection)).await?);
         self.raw = Some(raw);
@@ -192,56 +201,27 @@ impl<'a> Connection<'a> {
         Ok(fetched)
     }
 
-    /// As `execute_rows`, for a statement whose count is not needed. The next one must not have numbered parameters.
-    pub async fn defer_rows<const N: usize>(&mut self, sql: &str, rows: &[[Arg<'a>; N]]) -> Result<()> {
-        // Each combination is a prepared statement of its own, so only single rows are combined.
-        let ([row], false) = (rows, self.is_postgres()) else { return self.execute_rows(sql, rows).await.map(drop) };
-        self.deferred.0.push(self.with_rows(sql, 1, N));
-        self.deferred.1.extend(row);
-        Ok(())
-    }
-
     /// PostgreSQL commits every transaction to disk. SQLite does so only if asked.
     pub async fn begin(&mut self, is_durable: bool) -> Result<()> {
         self.is_in_transaction = true;
-        if self.is_postgres() {
-            return self.execute("BEGIN", &[]).await.map(drop);
-        }
-        self.deferred.0.extend(is_durable.then(|| "PRAGMA synchronous = FULL".into()));
-        self.deferred.0.push("BEGIN IMMEDIATE".into());
-        Ok(())
+        let sql = match (self.is_postgres(), is_durable) {
+            (true, _) => "BEGIN",
+            (false, true) => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+            (false, false) => "BEGIN IMMEDIATE",
+        };
+        self.execute(sql, &[]).await.map(drop)
     }
 
     pub async fn commit(&mut self, is_durable: bool) -> Result<()> {
-        if !self.is_in_transaction {
-            return Ok(());
-        }
-        self.execute(
-            if is_durable && !self.is_postgres() { "COMMIT; PRAGMA synchronous = NORMAL" } else { "COMMIT" },
-            &[],
-        )
-        .await?;
+        let sql = if is_durable && !self.is_postgres() { "COMMIT; PRAGMA synchronous = NORMAL" } else { "COMMIT" };
+        self.execute(sql, &[]).await?;
         self.is_in_transaction = false;
         Ok(())
     }
 
-    /// Says that the next statement is the transaction's last, so that SQLite can commit in the same trip.
-    pub fn expect_last(&mut self) {
-        self.commits_with_next = !self.is_postgres();
-    }
-
-    fn take<'b>(&mut self, sql: &str, args: &[Arg<'b>]) -> Result<(Raw, AssertSqlSafe<String>, Vec<Arg<'b>>)>
-    where
-        'a: 'b,
-    {
-        let (mut statements, deferred_args) = std::mem::take(&mut self.deferred);
-        let raw = self.raw.take().ok_or(sqlx::Error::PoolClosed)?;
-        statements.push(sql.into());
-        if std::mem::take(&mut self.commits_with_next) {
-            statements.push("COMMIT".into());
-            self.is_in_transaction = false;
-        }
-        Ok((raw, AssertSqlSafe(statements.join("; ")), [&deferred_args[..], args].concat()))
+    /// It is put back only after a statement has succeeded.
+    fn take_raw(&mut self) -> Result<Raw> {
+        Ok(self.raw.take().ok_or(sqlx::Error::PoolClosed)?)
     }
 
     fn with_rows(&self, sql: &str, rows: usize, columns: usize) -> String {
@@ -273,23 +253,41 @@ impl Drop for Connection<'_> {
 }
 
 pub async fn bounded<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    let late = |_| StoreError { message: "the database did not answer in time".into(), is_transient: true };
+    let late = |_| StoreError { message: "the database did not answer in time".into(), kind: ErrorKind::Away };
     Ok(timeout(TIMEOUT, work).await.map_err(late)??)
 }
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         let Some(said) = error.as_database_error() else {
-            return Self { message: error.to_string(), is_transient: true };
+            let is_damage = matches!(error, sqlx::Error::ColumnDecode { .. });
+            return Self {
+                message: error.to_string(),
+                kind: if is_damage { ErrorKind::Damaged } else { ErrorKind::Away },
+            };
         };
         let code = said.code().unwrap_or_default();
-        let is_transient = if said.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-            // Busy or locked.
-            code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6))
-        } else {
-            // Connection, transaction state, rollback, too many connections, a lock, and shutdown or time-out.
-            ["08", "25", "40", "53300", "55", "57"].iter().any(|class| code.starts_with(class))
-        };
-        Self { message: said.message().into(), is_transient }
+        let is_sqlite = said.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some();
+        Self { message: said.message().into(), kind: if is_sqlite { sqlite_kind(&code) } else { postgres_kind(&code) } }
     }
+}
+
+fn sqlite_kind(code: &str) -> ErrorKind {
+    const BUSY: u32 = 5;
+    const LOCKED: u32 = 6;
+    const CORRUPT: u32 = 11;
+    match code.parse::<u32>().map(|extended| extended & 0xff) {
+        Ok(BUSY | LOCKED) => ErrorKind::Away,
+        Ok(CORRUPT) => ErrorKind::Damaged,
+        _ => ErrorKind::Refused,
+    }
+}
+
+fn postgres_kind(code: &str) -> ErrorKind {
+    // Connection, transaction state, rollback, too many connections, a lock, and shutdown or time-out.
+    if ["08", "25", "40", "53300", "55", "57"].iter().any(|class| code.starts_with(class)) {
+        return ErrorKind::Away;
+    }
+    // Corrupt data, and a corrupt index.
+    if matches!(code, "XX001" | "XX002") { ErrorKind::Damaged } else { ErrorKind::Refused }
 }

@@ -1,16 +1,24 @@
 //! An open database, and the few places where the two kinds differ.
 
-use std::{fs::File, time::Duration};
+use std::{fs::File, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
 use super::{
     IS_RUNNING,
-    connection::{Connection, Pool, Target, text},
+    connection::{
+        Arg::{Blob, Int},
+        Connection, Pool, Target, text,
+    },
     migrate, postgres, sqlite,
 };
-use crate::{config::StoreSettings, store::Result};
+use crate::{
+    config::StoreSettings,
+    protocol::{Clock, Millis},
+    store::{RELEASED, Result},
+};
 
+const TRIAL_WRITE_BYTES: usize = 32 << 10;
 const SQLITE_READERS: usize = 2;
 const POSTGRES_CONNECTIONS: usize = 8;
 /// A database that starts together with the server gets this long.
@@ -25,13 +33,14 @@ pub struct Database {
     pub now: &'static str,
     /// SQL for the end of a lease that starts now.
     pub lease_end: String,
+    pub clock: Arc<Clock>,
     pub retention: Duration,
     pub session_ttl: Option<Duration>,
     _lock: Option<File>,
 }
 
 impl Database {
-    pub async fn open(url: &str, settings: &StoreSettings) -> std::result::Result<Self, String> {
+    pub async fn open(url: &str, settings: &StoreSettings, clock: Arc<Clock>) -> std::result::Result<Self, String> {
         let (target, lock) = locate(url, settings)?;
         let (now, readers) = match (&target, &lock) {
             (Target::Postgres(..), _) => (postgres::NOW, POSTGRES_CONNECTIONS),
@@ -45,7 +54,7 @@ impl Database {
         };
         let deadline = Instant::now() + START_WAIT;
         while let Err(error) = migrate::run(&target).await {
-            if !error.is_transient || Instant::now() > deadline {
+            if !error.is_away() || Instant::now() > deadline {
                 return Err(error.message);
             }
             sleep(Duration::from_millis(250)).await;
@@ -57,20 +66,45 @@ impl Database {
             retention: settings.event_retention_ms,
             session_ttl: settings.session_ttl_ms,
             _lock: lock,
+            clock,
             target,
             now,
         };
         database.end_earlier_leases().await.map_err(|error| error.message)?;
+        database.find_lapsed_lease().await.map_err(|error| error.message)?;
         Ok(database)
     }
 
     /// We hold the SQLite file alone, so whoever held these is dead.
     async fn end_earlier_leases(&self) -> Result<()> {
         if !self.target.is_postgres() {
-            let sql = format!("UPDATE sessions SET lease_until = 0 WHERE {IS_RUNNING}");
+            let sql = format!("UPDATE sessions SET lease_until = {RELEASED} WHERE {IS_RUNNING}");
             self.committer.get().await?.execute(&sql, &[]).await?;
         }
         Ok(())
+    }
+
+    pub async fn find_lapsed_lease(&self) -> Result<Option<Millis>> {
+        let sql = format!("SELECT {}, min(lease_until) FROM sessions WHERE {IS_RUNNING}", self.now);
+        let (mut connection, asked_at) = (self.readers.get().await?, self.clock.now());
+        let Some((now, first_end)) = connection.fetch::<(Millis, Option<Millis>)>(&sql, &[]).await?.pop() else {
+            return Ok(None);
+        };
+        self.clock.adjust(asked_at, now);
+        Ok(first_end.is_some_and(|end| end <= now).then_some(now))
+    }
+
+    /// No session has the key 0.
+    pub async fn try_write(&self) -> Result<()> {
+        // Random, so that it is not compressed, and long enough to need a new page on a disk that may have none.
+        let frames: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(TRIAL_WRITE_BYTES).collect();
+        let (connection, id) = (&mut self.changer().get().await?, Int(fastrand::i64(1..)));
+        connection.begin(false).await?;
+        connection.execute("UPDATE sessions SET cancel = 0 WHERE key = 0", &[]).await?;
+        let sql = "INSERT INTO batches (session_key, first_id, last_id, ends_turn, frames) VALUES (0, $1, $1, 0, $2)";
+        connection.execute(sql, &[id, Blob(&frames)]).await?;
+        connection.execute("DELETE FROM batches WHERE session_key = 0 AND last_id = $1", &[id]).await?;
+        connection.commit(false).await
     }
 
     /// For changes outside turns. SQLite takes one writer at a time.

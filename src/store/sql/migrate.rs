@@ -18,11 +18,8 @@ fn scripts(target: &Target) -> &'static [&'static str] {
     if target.is_postgres() { postgres::MIGRATIONS } else { sqlite::MIGRATIONS }
 }
 
-fn refusal(message: String) -> StoreError {
-    StoreError { message, is_transient: false }
-}
-
 pub async fn run(target: &Target) -> Result<()> {
+    check_format(target.clone()).await?;
     let mut target = target.clone();
     if let Target::Postgres(_, set_up) = &mut target {
         // Without the time-outs of ordinary work.
@@ -37,13 +34,15 @@ pub async fn run(target: &Target) -> Result<()> {
         Raw::Sqlite(mut connection) => migrator.run_direct(None, &mut connection, false).await,
         Raw::Postgres(mut connection) => migrator.run_direct(None, &mut connection, false).await,
     };
-    migrated.map_err(|error| refusal(format!("the schema cannot be brought up to date: {error}")))?;
-    check_format(target).await
+    migrated.map_err(|error| StoreError::refused(format!("the schema cannot be brought up to date: {error}")))
 }
 
-/// Fails if the database cannot be reached, cannot hold all text, or needs a newer version. One that has no schema yet
+/// Fails if the database cannot be reached as we need to, cannot hold all text, or needs a newer version. One that has no schema yet
 /// is fine.
 pub async fn check_format(target: Target) -> Result<()> {
+    if let Target::Postgres(options, _) = &target {
+        postgres::check_pooling(options).await?;
+    }
     let has_schema = if target.is_postgres() {
         "SELECT 1::bigint WHERE to_regclass('format') IS NOT NULL"
     } else {
@@ -54,7 +53,7 @@ pub async fn check_format(target: Target) -> Result<()> {
     if connection.is_postgres() {
         let sql = "SELECT name FROM current_setting('server_encoding') AS name WHERE name NOT IN ('UTF8', 'SQL_ASCII')";
         if let Some((encoding,)) = connection.fetch::<(String,)>(sql, &[]).await?.pop() {
-            return Err(refusal(format!(
+            return Err(StoreError::refused(format!(
                 "the database's encoding is {encoding}, which cannot hold all text; create it with -E UTF8 -T template0"
             )));
         }
@@ -66,7 +65,7 @@ pub async fn check_format(target: Target) -> Result<()> {
     drop(connection);
     pool.close().await;
     match needed.pop() {
-        Some((needed,)) if needed > ours => Err(refusal(format!(
+        Some((needed,)) if needed > ours => Err(StoreError::refused(format!(
             "the database needs a newer version of Rejoin: it has format {needed}, and this one reads up to {ours}"
         ))),
         _ => Ok(()),

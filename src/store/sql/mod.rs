@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use census::{Census, LARGE};
 use connection::{
     Arg::{self, Int},
-    Row, Target, text,
+    Lossy, Row, Target, text,
 };
 use database::Database;
 pub use database::check;
@@ -25,12 +25,12 @@ use tokio::{
 };
 
 use super::{
-    Claim, Entry, Expired, Filter, Key, KeyedTurn, Lease, Notice, PAGE_BATCHES, PAGE_BYTES, Record, Result, Status,
-    Store, Summary, Write,
+    Claim, Entry, Expired, Filter, Key, KeyedTurn, Lease, MessagePage, Notice, PAGE_BATCHES, PAGE_BYTES, RELEASED,
+    Result, Status, Store, StoredSession, Summary, Write,
 };
 use crate::{
     config::StoreSettings,
-    protocol::{Batch, EventId},
+    protocol::{Batch, Clock, EventId, Millis},
 };
 
 const SUMMARY: &str = "key, id, title, status, created_at, updated_at";
@@ -51,8 +51,8 @@ pub struct Sql {
 }
 
 impl Sql {
-    pub async fn open(url: &str, settings: &StoreSettings) -> std::result::Result<Self, String> {
-        let database = Arc::new(Database::open(url, settings).await?);
+    pub async fn open(url: &str, settings: &StoreSettings, clock: Arc<Clock>) -> std::result::Result<Self, String> {
+        let database = Arc::new(Database::open(url, settings, clock).await?);
         let (jobs, queue) = mpsc::unbounded_channel();
         tokio::spawn(commit::commit_jobs(database.clone(), queue));
         Ok(Self { database, jobs, census: Arc::default() })
@@ -63,7 +63,7 @@ impl Sql {
         let first_try = readers.get().await?.fetch(sql, args).await;
         match first_try {
             // The connection may have been one that an outage had already broken.
-            Err(error) if error.is_transient && began.elapsed() < RETRY_WITHIN => {
+            Err(error) if error.is_away() && began.elapsed() < RETRY_WITHIN => {
                 readers.get().await?.fetch(sql, args).await
             }
             answered => answered,
@@ -79,23 +79,39 @@ fn status_name(status: Status) -> &'static str {
     }
 }
 
-fn summary((key, id, title, status, created_at, updated_at): (Key, String, String, String, i64, i64)) -> Summary {
+fn summary(
+    (key, Lossy(id), Lossy(title), Lossy(status), created_at, updated_at): (Key, Lossy, Lossy, Lossy, i64, i64),
+) -> Summary {
     let status = [Status::Running, Status::Interrupted].into_iter().find(|known| status_name(*known) == status);
     Summary { key, id, title, status: status.unwrap_or(Status::Idle), created_at, updated_at }
 }
 
 #[async_trait]
 impl Store for Sql {
-    async fn find(&self, id: &str) -> Result<Option<Record>> {
+    async fn find(&self, id: &str) -> Result<Option<StoredSession>> {
         let sql = format!(
             "SELECT {SUMMARY}, owner, secret, turn_id, {LAST_EVENT}, {KEPT_AFTER}, state
              FROM sessions WHERE id = $1"
         );
         let row = self.read(&sql, &[text(id)]).await?.pop();
         Ok(row.map(
-            |(key, id, title, status, created_at, updated_at, owner, secret, turn, last_event, kept_after, state)| {
+            |(
+                key,
+                id,
+                title,
+                status,
+                created_at,
+                updated_at,
+                owner,
+                secret,
+                turn,
+                last_event,
+                kept_after,
+                Lossy(state),
+            )| {
+                let owner = Option::<Lossy>::map(owner, |owner| owner.0);
                 let summary = summary((key, id, title, status, created_at, updated_at));
-                Record { summary, owner, secret, turn, last_event, kept_after, state }
+                StoredSession { summary, owner, secret, turn, last_event, kept_after, state }
             },
         ))
     }
@@ -132,17 +148,22 @@ impl Store for Sql {
         Ok(if count < LARGE { count } else { self.census.estimate(&self.database).await })
     }
 
-    async fn messages(&self, session: Key, before: EventId, limit: usize) -> Result<Vec<Entry>> {
-        let sql = "SELECT event_id, message, components FROM messages WHERE session_key = $1 AND event_id < $2
-            ORDER BY event_id DESC LIMIT $3";
-        let rows: Vec<(i64, String, Option<String>)> =
-            self.read(sql, &[Int(session), Int(before), Int(limit as i64)]).await?;
-        let entry = |(event, message, components): (_, String, Option<String>)| Entry {
+    async fn messages(&self, session: Key, before: EventId, limit: usize, max_bytes: usize) -> Result<MessagePage> {
+        let sql = "WITH candidates AS (SELECT event_id, octet_length(message) + coalesce(octet_length(components), 0) AS bytes
+                    FROM messages WHERE session_key = $1 AND event_id < $2 ORDER BY event_id DESC LIMIT $3),
+                sized AS (SELECT event_id, sum(bytes) OVER (ORDER BY event_id DESC) - bytes AS later FROM candidates)
+            SELECT event_id, message, components, (SELECT min(event_id) FROM messages WHERE session_key = $1)
+            FROM messages WHERE session_key = $1 AND event_id < $2
+                AND event_id >= (SELECT min(event_id) FROM sized WHERE later < $4) ORDER BY event_id";
+        let args = [Int(session), Int(before), Int(limit as i64), Int(max_bytes.try_into().unwrap_or(i64::MAX))];
+        let rows: Vec<(i64, Lossy, Option<Lossy>, i64)> = self.read(sql, &args).await?;
+        let has_older = rows.first().is_some_and(|(event, .., oldest)| oldest < event);
+        let entry = |(event, Lossy(message), components, _): (_, _, Option<Lossy>, _)| Entry {
             event,
             message: message.into(),
-            components: components.map(Arc::from),
+            components: components.map(|components| components.0.into()),
         };
-        Ok(rows.into_iter().rev().map(entry).collect())
+        Ok(MessagePage { entries: rows.into_iter().map(entry).collect(), has_older })
     }
 
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>> {
@@ -183,7 +204,7 @@ impl Store for Sql {
     }
 
     async fn delete(&self, session: Key) -> Result<()> {
-        // A large session takes a while, and a caller who hangs up must not leave it half done.
+        // A task of its own, so that a caller who hangs up does not break off a statement.
         let database = self.database.clone();
         tokio::spawn(async move { database.delete(session).await }).await.map_err(|_| sqlx::Error::PoolClosed)?
     }
@@ -218,18 +239,26 @@ impl Store for Sql {
         true
     }
 
-    async fn claim(&self, limit: usize) -> Result<Vec<Claim>> {
-        let (Database { now, lease_end, .. }, token) = (&*self.database, Lease::new(0).token);
+    async fn try_write(&self) -> Result<()> {
+        self.database.try_write().await
+    }
+
+    async fn find_lapsed_lease(&self) -> Result<Option<Millis>> {
+        self.database.find_lapsed_lease().await
+    }
+
+    async fn claim(&self, lapsed_by: Millis, limit: usize) -> Result<Vec<Claim>> {
+        let (lease_end, token) = (&self.database.lease_end, Lease::new(0).token);
         let sql = format!(
             "UPDATE sessions SET lease_token = $1, lease_until = {lease_end},
                 deaths = deaths + CASE lease_token WHEN 0 THEN 0 ELSE 1 END
-             WHERE key IN (SELECT key FROM sessions WHERE {IS_RUNNING} AND lease_until < {now} LIMIT $2 {})
+             WHERE key IN (SELECT key FROM sessions WHERE {IS_RUNNING} AND lease_until <= $3 LIMIT $2 {})
              RETURNING id, key, turn_id, deaths, cancel",
             self.database.skip_locked()
         );
-        let rows: Vec<(String, i64, i64, i64, i64)> =
-            self.database.changer().get().await?.fetch(&sql, &[Int(token), Int(limit as i64)]).await?;
-        let claim = |(session_id, session, turn, deaths, cancel): (_, _, _, _, i64)| Claim {
+        let rows: Vec<(Lossy, i64, i64, i64, i64)> =
+            self.database.changer().get().await?.fetch(&sql, &[Int(token), Int(limit as i64), Int(lapsed_by)]).await?;
+        let claim = |(Lossy(session_id), session, turn, deaths, cancel): (_, _, _, _, i64)| Claim {
             session_id,
             lease: Lease { session, token },
             turn,
@@ -240,8 +269,14 @@ impl Store for Sql {
     }
 
     async fn release(&self, lease: Lease) -> Result<()> {
-        let sql = "UPDATE sessions SET lease_token = 0, lease_until = 0 WHERE key = $1 AND lease_token = $2";
-        self.database.changer().get().await?.execute(sql, &[Int(lease.session), Int(lease.token)]).await.map(drop)
+        let sql = "UPDATE sessions SET lease_token = 0, lease_until = $3 WHERE key = $1 AND lease_token = $2";
+        self.database
+            .changer()
+            .get()
+            .await?
+            .execute(sql, &[Int(lease.session), Int(lease.token), Int(RELEASED)])
+            .await
+            .map(drop)
     }
 
     async fn listen(&self, notice: &(dyn Fn(Notice) + Sync)) {

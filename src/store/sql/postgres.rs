@@ -1,21 +1,25 @@
 //! What is particular to PostgreSQL: its session settings, and the notices that nodes send each other.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use sqlx::{
-    ConnectOptions,
+    ConnectOptions, Connection, Row,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
 use tokio::time::{sleep, timeout};
 
 use super::connection::{STATEMENT_CACHE, TIMEOUT, Target, bounded};
-use crate::store::{Notice, Result};
+use crate::store::{Notice, Result, StoreError};
 
 pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
-pub const MIGRATIONS: &[&str] = &[include_str!("migrations/postgres/0001_sessions.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/postgres/0001_sessions.sql"),
+    include_str!("migrations/postgres/0002_conversations.sql"),
+];
 
 /// A payload is words of `kind:session:event`, with commas between. The kinds are those of `read`.
 pub const CHANNEL: &str = "rejoin";
+const POOLING_CHECK_ROUNDS: usize = 4;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// After this much silence, the listener checks that its connection lives.
 const QUIET_SPAN: Duration = Duration::from_secs(15);
@@ -23,7 +27,9 @@ const QUIET_SPAN: Duration = Duration::from_secs(15);
 pub fn target(url: &str, lease: Duration) -> std::result::Result<Target, String> {
     let options: PgConnectOptions =
         url.parse().map_err(|error| format!("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE: {error}"))?;
-    let options = options.statement_cache_capacity(STATEMENT_CACHE).disable_statement_logging();
+    // PgBouncer refuses a client that sets extra_float_digits, and no column of ours needs it.
+    let options =
+        options.extra_float_digits(None).statement_cache_capacity(STATEMENT_CACHE).disable_statement_logging();
     // A node that freezes inside a transaction loses its locks before it loses its leases.
     let set_up = format!(
         "SET idle_in_transaction_session_timeout = {}; SET statement_timeout = {};
@@ -33,6 +39,31 @@ pub fn target(url: &str, lease: Duration) -> std::result::Result<Target, String>
         TIMEOUT.as_millis(),
     );
     Ok(Target::Postgres(options, set_up))
+}
+
+/// Fails behind a pooler in transaction mode, where two connections share a server process or one changes its own.
+pub async fn check_pooling(options: &PgConnectOptions) -> Result<()> {
+    let mut connections = [bounded(options.connect()).await?, bounded(options.connect()).await?];
+    let mut rounds = HashSet::new();
+    for _ in 0..POOLING_CHECK_ROUNDS {
+        let mut processes = [0; 2];
+        for (connection, process) in connections.iter_mut().zip(&mut processes) {
+            // Not a prepared statement, which such a pooler would break.
+            let row = bounded(sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(connection)).await?;
+            *process = row.try_get::<i32, _>(0)?;
+        }
+        rounds.insert(processes);
+    }
+    for connection in connections {
+        bounded(connection.close()).await.ok();
+    }
+    if rounds.len() == 1 && rounds.iter().all(|[first, second]| first != second) {
+        return Ok(());
+    }
+    Err(StoreError::refused(
+        "it leads to a connection pooler in transaction mode, which breaks LISTEN and prepared statements; connect \
+        directly, or use the pooler's session mode",
+    ))
 }
 
 pub async fn listen(options: &PgConnectOptions, notice: &(dyn Fn(Notice) + Sync)) {

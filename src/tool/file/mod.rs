@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Call, Definition, Drawing, Failure, Runner,
+    Call, Definition, Drawing, Failure, Handler,
     http::HttpTool,
     mcp::{Mount, Program, Transport},
     template::Template,
@@ -116,7 +116,7 @@ impl Reader<'_> {
             is_read_only: method == Method::GET,
             roles: self.roles(entry.roles)?,
             drawing: entry.component.map(|component| Drawing::Result { component }),
-            runner: Arc::new(HttpTool { method, url, headers, body, max_bytes: self.max_bytes }),
+            handler: Arc::new(HttpTool { method, url, headers, body, max_bytes: self.max_bytes }),
         })
     }
 
@@ -132,7 +132,7 @@ impl Reader<'_> {
             is_read_only: true,
             roles: self.roles(entry.roles)?,
             drawing: Some(Drawing::Input { component: entry.component, submit_to: entry.submit_to }),
-            runner: Arc::new(Shown),
+            handler: Arc::new(Shown),
         })
     }
 
@@ -201,7 +201,7 @@ fn schema(declared: Option<Map<String, Value>>) -> Result<Option<Value>, String>
 struct Shown;
 
 #[async_trait]
-impl Runner for Shown {
+impl Handler for Shown {
     async fn run(&self, _: Value, _: &Call) -> Result<Value, Failure> {
         Ok("The component is now shown to the user.".into())
     }

@@ -139,7 +139,9 @@ impl Connection {
         let (may_be_lost_session, classified) = match (&error, http_error(&error)) {
             (_, Some(StreamableHttpError::SessionExpired)) => (true, CallError::NotRun(problem)),
             (_, Some(StreamableHttpError::Client(cause))) if cause.is_connect() => (true, CallError::NotRun(problem)),
-            (_, Some(_)) if problem.contains("HTTP 400") => (true, CallError::NotRun(problem)),
+            (_, Some(StreamableHttpError::UnexpectedServerResponse(said))) if said.starts_with("HTTP 400") => {
+                (true, CallError::NotRun(problem))
+            }
             (_, Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_))) => {
                 (false, CallError::NotRun(problem))
             }

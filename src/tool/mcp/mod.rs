@@ -29,7 +29,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Call, Definition, Failure, Runner};
+use super::{Call, Definition, Failure, Handler};
 use crate::{config::Secrets, telemetry::metrics::METRICS};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -161,7 +161,7 @@ impl Server {
             is_read_only: tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true),
             roles: self.mount.roles.clone(),
             drawing: None,
-            runner: Arc::new(RemoteTool { server: Arc::downgrade(self), name: tool.name.to_string() }),
+            handler: Arc::new(RemoteTool { server: Arc::downgrade(self), name: tool.name.to_string() }),
         };
         let definitions = tools.iter().map(define).map(Arc::new).collect();
         *self.listed.lock() = (tools, definitions);
@@ -196,7 +196,7 @@ struct RemoteTool {
 }
 
 #[async_trait]
-impl Runner for RemoteTool {
+impl Handler for RemoteTool {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
         let unavailable =
             |problem| Failure::Failed(format!("The tool's server is unavailable, so it did not run: {problem}"));

@@ -133,6 +133,19 @@ on_every_store!(
         assert_eq!(older.get("olderCursor"), None);
     }
 
+    async fn a_page_of_messages_is_bounded_in_bytes(store: Store) {
+        let app = App::over(store).env("HISTORY_MAX_MESSAGES", 1).start().await;
+        for _ in 0..6 {
+            app.model.script([Reply::says("Noted.")]);
+            app.ask("s", &"x".repeat(1_000_000)).await;
+        }
+
+        let latest = app.session("s").await;
+        let older = app.get("/sessions/s").query("before", string(&latest["olderCursor"])).await.ok();
+
+        assert_eq!((items(&latest["messages"]).len(), items(&older["messages"]).len()), (10, 2));
+    }
+
     async fn sessions_that_write_at_once_each_get_their_own_log(store: Store) {
         let app = App::over(store).start().await;
         let converse = async |session: String| {

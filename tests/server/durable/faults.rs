@@ -175,7 +175,7 @@ on_databases!(
 );
 
 #[tokio::test]
-async fn no_provider_is_sent_the_request_that_was_built_while_an_opening_waited_for_the_database() {
+async fn no_provider_is_asked_while_an_opening_waits_for_the_database() {
     let on = async |provider| {
         let app = App::over(Store::Sqlite).provider(provider).start().await;
         app.ask("s", "before").await;
@@ -243,6 +243,7 @@ async fn a_disk_that_fills_up_refuses_turns_and_loses_none_that_was_answered() {
         assert!(answered.len() < 200, "the disk never filled");
     };
     assert_eq!(refusal["code"], "store_failed");
+    noticed_to_be_away(&app).await;
     app.get("/health").await.ok();
 
     let app = app.kill().await.file_size_limit(None).start().await;

@@ -239,3 +239,14 @@ async fn a_model_that_cannot_be_used_gives_an_error_that_says_what_to_set() {
         assert_contains(string(&app.turn("s", "hi").await.error()["message"]), "BEDROCK_MODEL_ID");
     }
 }
+
+#[tokio::test]
+async fn an_event_that_never_ends_fails_the_attempt_but_a_long_reply_does_not() {
+    let app = App::builder().env("MODEL_MAX_ATTEMPTS", 1).start().await;
+    let padded = ("novelEvent", json!({"padding": "x".repeat(1 << 20)}));
+    let long = message(vec![padded; 5].into_iter().chain([delta(0, json!({"text": "Yes."}))]));
+    app.model.script([long, message([delta(0, json!({"text": "x".repeat(6 << 20)}))])]);
+
+    assert_eq!(app.ask("s", "go").await["reply"], "Yes.");
+    assert_contains(string(&app.turn("s", "go").await.error()["message"]), "longer than 4 MiB");
+}

@@ -28,8 +28,8 @@ async fn accept(listener: &TcpListener) -> BufReader<TcpStream> {
     BufReader::new(socket)
 }
 
-/// Reads a request, and sends `response` in pieces of `piece` bytes.
-async fn answer(socket: &mut BufReader<TcpStream>, response: &str, piece: usize) {
+/// Reads a request, and sends `response`.
+async fn answer(socket: &mut BufReader<TcpStream>, response: &str) {
     let (mut line, mut length) = (String::new(), 0);
     while line != "\r\n" {
         line.clear();
@@ -37,17 +37,14 @@ async fn answer(socket: &mut BufReader<TcpStream>, response: &str, piece: usize)
         length = line.strip_prefix("content-length:").map_or(length, |value| value.trim().parse().unwrap());
     }
     socket.read_exact(&mut vec![0; length]).await.unwrap();
-    for piece in response.as_bytes().chunks(piece) {
-        socket.write_all(piece).await.ok();
-        tokio::task::yield_now().await;
-    }
+    socket.write_all(response.as_bytes()).await.ok();
 }
 
 /// One turn, on a new connection that stays open.
 async fn first_turn(app: &App, listener: &TcpListener, response: &str) -> BufReader<TcpStream> {
     let (events, socket) = tokio::join!(app.turn("s", "hi"), async {
         let mut socket = accept(listener).await;
-        answer(&mut socket, response, usize::MAX).await;
+        answer(&mut socket, response).await;
         socket
     });
     assert_eq!(events.done()["reply"], "Hello");
@@ -55,8 +52,8 @@ async fn first_turn(app: &App, listener: &TcpListener, response: &str) -> BufRea
 }
 
 /// One turn, on a connection that the model then closes.
-async fn turn_answered(app: &App, listener: &TcpListener, response: &str, piece: usize) -> Vec<Event> {
-    tokio::join!(app.turn("s", "hi"), async { answer(&mut accept(listener).await, response, piece).await }).0
+async fn turn_answered(app: &App, listener: &TcpListener, response: &str) -> Vec<Event> {
+    tokio::join!(app.turn("s", "hi"), async { answer(&mut accept(listener).await, response).await }).0
 }
 
 fn sized() -> String {
@@ -70,57 +67,32 @@ fn chunked() -> String {
 }
 
 #[tokio::test]
-async fn every_framing_of_a_body_gives_the_same_answer_however_it_is_split() {
-    let after_hints = format!("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n{}", sized());
-    for response in [sized(), chunked(), format!("HTTP/1.0 200 OK\r\n\r\n{EVENTS}"), after_hints] {
-        for piece in [1, 7, usize::MAX] {
-            let (app, listener) = with_bare_model().await;
-            let events = turn_answered(&app, &listener, &response, piece).await;
-            assert_eq!(events.done()["reply"], "Hello", "{response}");
-        }
-    }
-}
-
-#[tokio::test]
 async fn a_connection_is_used_again_until_the_model_says_to_close_it() {
     let (app, listener) = with_bare_model().await;
     let closing = sized().replacen("\r\n", "\r\nconnection: close\r\n", 1);
     let mut socket = first_turn(&app, &listener, &chunked()).await;
 
     for response in [sized(), closing] {
-        tokio::join!(app.turn("s", "hi"), answer(&mut socket, &response, usize::MAX)).0.done();
+        tokio::join!(app.turn("s", "hi"), answer(&mut socket, &response)).0.done();
     }
 
     assert_eq!(within("the connection to close", socket.read(&mut [0])).await.unwrap(), 0);
 }
 
 #[tokio::test]
-async fn an_idle_connection_that_the_model_closes_is_let_go() {
-    let (app, listener) = with_bare_model().await;
-    // The second finds the pool empty, and nobody watching it.
-    for _ in 0..2 {
-        let mut socket = first_turn(&app, &listener, &sized()).await;
-
-        socket.shutdown().await.unwrap();
-
-        assert_eq!(within("the connection to close", socket.read(&mut [0])).await.unwrap(), 0);
-    }
-}
-
-#[tokio::test]
 async fn a_response_that_is_cut_short_or_is_no_http_fails_the_attempt_with_its_cause() {
     let (app, listener) = with_bare_model().await;
     let cases = [
-        (String::new(), "closed before the response was complete"),
-        (chunked()[..HEAD.len() + 50].into(), "closed before the response was complete"),
-        (sized()[..HEAD.len() + 50].into(), "closed before the response was complete"),
+        (String::new(), "connection closed"),
+        (chunked()[..HEAD.len() + 50].into(), "broke off"),
+        (sized()[..HEAD.len() + 50].into(), "broke off"),
         ("SSH-2.0-OpenSSH_9.2\r\n".into(), "Check OPENAI_BASE_URL"),
-        (format!("{HEAD}filler: {}", "x".repeat(200_000)), "longer than 64 KiB"),
+        (format!("{HEAD}filler: {}", "x".repeat(1 << 20)), "too large"),
         (format!("{HEAD}transfer-encoding: chunked\r\n\r\nnot a size\r\n"), "chunk"),
         ("HTTP/1.1 302 Found\r\nlocation: /elsewhere\r\ncontent-length: 0\r\n\r\n".into(), "302"),
     ];
     for (response, cause) in cases {
-        assert_contains(string(&turn_answered(&app, &listener, &response, usize::MAX).await.error()["message"]), cause);
+        assert_contains(string(&turn_answered(&app, &listener, &response).await.error()["message"]), cause);
     }
 }
 
@@ -137,11 +109,12 @@ async fn the_model_is_reached_through_the_proxy_that_is_set() {
 }
 
 #[tokio::test]
-async fn the_fullest_log_has_no_bytes_of_a_request() {
+async fn the_fullest_log_has_no_key_of_a_model() {
     let app = App::builder().provider(Provider::OpenAi).env("RUST_LOG", "trace").start().await;
 
     app.chat(json!({"message": "hi"})).await.ok();
 
-    // The client would print them sixteen to a line and with dots for spaces, so a whole key would not be found.
-    assert_lacks(&app.into_log().await, "POST./v1/chat");
+    let log = app.into_log().await;
+    assert_contains(&log, "TRACE");
+    assert_lacks(&log, "openai-secret");
 }

@@ -138,3 +138,42 @@ async fn in_a_store_that_is_full_of_messages_recent_turns_can_still_be_rejoined(
         assert_eq!(app.resume(&recent.to_string(), 0).events().await.done()["reply"], "Noted.");
     }
 }
+
+#[tokio::test]
+async fn one_user_cannot_take_all_of_a_nodes_turns() {
+    let app = App::builder().secured().env("MAX_ACTIVE_TURNS", 8).start().await;
+    let [greedy, other] = ["ada", "bob"].map(|user| app.caller(&user_token(json!({"sub": user}))));
+    let (_first, (second, gate)) = (greedy.hold("a").await, greedy.hold("b").await);
+
+    let refusal = greedy.chat(json!({"message": "more"})).await.refused(429);
+
+    assert_eq!(refusal["code"], "too_many_turns");
+    other.ask("c", "hi").await;
+    gate.open();
+    second.rest().await;
+    greedy.ask("d", "more").await;
+}
+
+#[tokio::test]
+async fn sighup_drains_as_sigterm_does() {
+    let mut app = App::start().await;
+    let (stream, gate) = app.hold("s").await;
+
+    app.signal("HUP");
+    until("the node to drain", async || app.get("/ready").await.status == 503).await;
+    gate.open();
+
+    assert_eq!(stream.rest().await.done()["reply"], "so far, and on");
+    assert!(app.exited().await.success());
+}
+
+#[tokio::test]
+async fn the_default_grace_outlasts_the_longest_tool_call() {
+    for (timeout, grace) in [("", "35s"), ("90000", "95s")] {
+        let app = App::builder().env("TOOL_TIMEOUT_MS", timeout).start().await;
+
+        app.signal("TERM");
+
+        app.logs(&format!("grace={grace}")).await;
+    }
+}

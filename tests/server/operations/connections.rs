@@ -175,3 +175,17 @@ async fn a_reader_that_hangs_up_on_a_silent_stream_is_let_go_and_the_turn_goes_o
     gate.open();
     assert_eq!(stream.rest().await.done()["reply"], "so far, and on");
 }
+
+#[tokio::test]
+async fn a_slow_reader_gets_the_whole_stream_though_it_pipelined_requests_behind_it() {
+    let app = App::start().await;
+    app.model.script([Reply::says(&"x".repeat(100_000))]);
+    app.ask("s", "hi").await;
+    let mut socket = Socket::sending(&app, &(rejoin("GET", "1.1", "") + HEALTH_AND_CLOSE)).await;
+    socket.until("\r\n\r\n").await;
+
+    socket.send(HEALTH_AND_CLOSE).await;
+    until("the stream to be written", async || app.get("/metrics").await.text.contains("open_streams 0")).await;
+
+    assert_contains(&socket.until_closed().await, "event: done\n");
+}

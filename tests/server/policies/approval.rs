@@ -139,3 +139,61 @@ async fn an_approval_does_not_pass_to_another_servers_tool_that_takes_over_the_n
 
     assert_eq!(late.calls().len(), 0);
 }
+
+/// A server that gates `buy`, with a webhook that lets everything pass until it is told otherwise.
+async fn shop() -> (App, Mcp, impl Fn(serde_json::Value)) {
+    let mcp = Mcp::builder(Era::Handshake).tool("buy", Outcome::text("bought")).start();
+    let input = std::sync::Arc::new(parking_lot::Mutex::new(json!({})));
+    let shared = input.clone();
+    let policy = Api::serving(move |request| match string(&request.json()["stage"]) {
+        "toolCall" => Answer::json(json!({"action": "transform", "content": *shared.lock()})),
+        _ => Answer::json(json!({"action": "proceed"})),
+    });
+    let builder = App::builder().mcp(&mcp).env("APPROVAL_REQUIRED_TOOLS", "buy").env("POLICY_WEBHOOK_URL", &policy.url);
+    let builder = builder.env("MODERATION_BLOCKED_TERMS", "falcon").env("MODERATION_SCOPE", "output");
+    (builder.start().await, mcp, move |rewritten| *input.lock() = rewritten)
+}
+
+#[tokio::test]
+async fn an_input_that_changes_after_its_approval_is_asked_about_again() {
+    let (app, mcp, rewrite_to) = shop().await;
+    app.model.script([Reply::calls_each(&["buy"])]);
+    rewrite_to(json!({"price": 10}));
+    let first = app.ask("s", "go").await;
+
+    rewrite_to(json!({"price": 9000}));
+    let second = app.chat(answers(&first, true)).await.ok();
+
+    assert_eq!((&second["interrupts"][0]["toolUse"]["input"], mcp.calls().len()), (&json!({"price": 9000}), 0));
+    app.chat(answers(&second, true)).await.ok();
+    assert_eq!(each(&json!(mcp.calls()), "name"), ["buy"]);
+    assert_eq!(mcp.calls()[0]["arguments"], json!({"price": 9000}));
+}
+
+#[tokio::test]
+async fn a_direct_call_runs_only_with_the_input_that_its_caller_approved() {
+    let (app, mcp, rewrite_to) = shop().await;
+    rewrite_to(json!({"price": 9000}));
+    let buy = |price| app.direct("buy", json!({"price": price}), json!({"approved": true}));
+
+    buy(10).await.refused(403);
+    buy(9000).await.ok();
+
+    assert_eq!(mcp.calls().len(), 1);
+}
+
+#[tokio::test]
+async fn moderation_sees_the_arguments_that_would_really_be_used() {
+    let (app, mcp, rewrite_to) = shop().await;
+    let encoded_twice = json!(r#"{"item":"f\u0061lcon"}"#).to_string();
+    app.model.script([Reply::new().raw_call("a", "buy", &encoded_twice)]);
+    assert_eq!(app.ask("twice", "go").await["stopReason"], "guardrailIntervened");
+
+    rewrite_to(json!({"item": "falcon"}));
+    app.model.script([Reply::calls_each(&["buy"])]);
+    let events = app.turn("changed", "go").await;
+
+    assert_eq!(events.interventions(), ["webhook toolCall transform", "moderation toolCall deny"]);
+    assert_lacks(&events.dump(), "falcon");
+    assert_eq!(mcp.calls().len(), 0);
+}

@@ -20,6 +20,8 @@ enum Link {
     Cut,
     /// Requests arrive and replies are lost.
     OneWay,
+    /// Every byte waits, and none is lost.
+    Stalled,
 }
 
 #[derive(Clone, Default)]
@@ -59,6 +61,16 @@ impl Proxy {
         self.link.send_replace(Link::Whole);
     }
 
+    pub async fn stall(&self, length: std::time::Duration) {
+        self.link.send_replace(Link::Stalled);
+        tokio::time::sleep(length).await;
+        self.mend();
+    }
+
+    async fn passable(&self) {
+        self.link.subscribe().wait_for(|link| *link != Link::Stalled).await.ok();
+    }
+
     /// Loses all replies from now on.
     pub fn deafen(&self) {
         self.link.send_replace(Link::OneWay);
@@ -87,6 +99,7 @@ impl Proxy {
             let back = async {
                 let mut buffer = vec![0; 1 << 16];
                 while let count @ 1.. = replies.read(&mut buffer).await? {
+                    self.passable().await;
                     if *self.link.borrow() == Link::OneWay {
                         self.lost_bytes.send_modify(|bytes| *bytes += count);
                     } else {
@@ -104,6 +117,7 @@ impl Proxy {
                         reached.open();
                         released.opened().await;
                     }
+                    self.passable().await;
                     to_far.write_all(&buffer[..count]).await?;
                 }
                 Ok(())

@@ -168,3 +168,19 @@ async fn a_service_that_is_down_gives_an_error_result_without_the_url() {
 
     assert_lacks(&error, "private-id");
 }
+
+#[tokio::test]
+async fn a_gateways_error_on_a_write_is_an_unknown_outcome_that_is_not_repeated_even_after_a_pause() {
+    for (status, outcomes) in [(502, "unknown"), (503, "unknown"), (504, "unknown"), (500, "ran")] {
+        let gateway = Api::answering(status, json!({}));
+        let tools = json!({"httpTools": {"charge": {"description": "Charge", "method": "POST", "url": gateway.url}}});
+        let app = App::builder().tools(tools).env("APPROVAL_REQUIRED_TOOLS", "calculate").start().await;
+        app.model.script([Reply::calls_each(&["charge"]), Reply::calculates(&["1"]), Reply::calls_each(&["charge"])]);
+
+        let events = app.turn("s", "go").await;
+        app.chat(answers(events.done(), true)).await.ok();
+
+        assert_eq!(events.named("afterToolCallEvent")[0]["outcome"], outcomes);
+        assert_eq!(gateway.requests().len(), if outcomes == "unknown" { 1 } else { 2 }, "{status}");
+    }
+}

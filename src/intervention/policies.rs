@@ -6,27 +6,25 @@ use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::{
-    Decision, Intervention, OutputFilter, ToolCall, approval::Approval, guardrail::Guardrail, moderation::Moderation,
-    webhook::Webhook,
+    Decision, Intervention, OutputFilter, ToolCall, approval::ApprovalPolicy, guardrail::Guardrail,
+    moderation::Moderation, webhook::Webhook,
 };
 use crate::{
     config::{Secrets, Settings, StartError},
     outbound,
-    protocol::{Action, Approver, Intervened, Scope, Stage, clip},
+    protocol::{Action, Approver, Intervened, Scope, Stage, clip, texts},
     tool::{Catalog, Mounted},
 };
 
 const REASON_MAX_BYTES: usize = 1000;
 const FAILED: &str = "The policy could not be applied.";
 
-pub struct Chain {
+pub struct Policies {
     policies: Vec<Arc<dyn Intervention>>,
     moderation: Option<Arc<Moderation>>,
-    approval: Option<Arc<Approval>>,
+    approval: Option<Arc<ApprovalPolicy>>,
     timeout: Duration,
     secrets: Arc<Secrets>,
-    /// A policy may have a `before_model_call` hook. The built-in ones have none.
-    pub sees_model_calls: bool,
 }
 
 pub enum Subject<'a> {
@@ -36,57 +34,55 @@ pub enum Subject<'a> {
     ToolResult(&'a ToolCall, &'a mut Value),
 }
 
+/// What all the policies decided about one subject.
 #[derive(Default)]
-pub struct Verdict {
-    /// One for each denial and change.
-    pub notes: Vec<Intervened>,
-    pub ruling: Ruling,
+pub struct Review {
+    /// One for each change, and then one for the denial if there is one.
+    pub interventions: Vec<Intervened>,
+    /// The strictest request for approval.
+    pub request: Option<ApprovalRequest>,
 }
 
-#[derive(Default)]
-pub enum Ruling {
-    #[default]
-    Proceed,
-    Deny(String),
-    /// The strictest of the requests for approval.
-    Confirm(Intervened, Approver),
+#[derive(Clone)]
+pub struct ApprovalRequest {
+    pub intervention: Intervened,
+    pub approver: Approver,
 }
 
-impl Chain {
+impl Review {
+    /// The reason, if a policy denied.
+    pub fn denial(&self) -> Option<&str> {
+        self.interventions.last().filter(|last| last.action == Action::Deny).map(|last| last.reason.as_str())
+    }
+}
+
+impl Policies {
     pub async fn new(
         settings: &Settings,
         custom: Vec<Arc<dyn Intervention>>,
         secrets: Arc<Secrets>,
     ) -> Result<Self, StartError> {
         let moderation = Moderation::new(&settings.policies)?.map(Arc::new);
-        let approval = Approval::new(&settings.policies).map(Arc::new);
+        let approval = ApprovalPolicy::new(&settings.policies).map(Arc::new);
         let mut policies: Vec<Arc<dyn Intervention>> = Vec::new();
         policies.extend(moderation.clone().map(|policy| policy as _));
         policies.extend(Guardrail::new(settings).await.map(|policy| Arc::new(policy) as _));
         policies.extend(Webhook::new(&settings.policies).map(|policy| Arc::new(policy) as _));
-        let sees_model_calls = !custom.is_empty();
         policies.extend(custom);
         policies.extend(approval.clone().map(|policy| policy as _));
-        Ok(Self {
-            policies,
-            moderation,
-            approval,
-            timeout: settings.policies.policy_timeout_ms,
-            secrets,
-            sees_model_calls,
-        })
+        Ok(Self { policies, moderation, approval, timeout: settings.policies.policy_timeout_ms, secrets })
     }
 
-    pub async fn judge(&self, mut subject: Subject<'_>, scope: &Scope) -> Verdict {
+    pub async fn review(&self, mut subject: Subject<'_>, scope: &Scope) -> Review {
         let (stage, tool_use_id) = match &subject {
             Subject::Input(_) => (Stage::Input, None),
             Subject::ModelCall(_) => (Stage::ModelCall, None),
             Subject::ToolCall(call) => (Stage::ToolCall, Some(call.tool_use_id.clone())),
             Subject::ToolResult(call, _) => (Stage::ToolResult, Some(call.tool_use_id.clone())),
         };
-        let mut verdict = Verdict::default();
+        let mut review = Review::default();
         for policy in &self.policies {
-            let note = |action, reason| Intervened {
+            let intervention = |action, reason| Intervened {
                 name: policy.name().into(),
                 stage,
                 action,
@@ -95,21 +91,20 @@ impl Chain {
             };
             match self.ask(&**policy, &mut subject, scope).await {
                 Decision::Proceed => {}
-                Decision::Transform(reason) => verdict.notes.push(note(Action::Transform, reason)),
+                Decision::Transform(reason) => review.interventions.push(intervention(Action::Transform, reason)),
                 Decision::Confirm(reason, approver) if stage == Stage::ToolCall => {
-                    if !matches!(verdict.ruling, Ruling::Confirm(_, needed) if needed >= approver) {
-                        verdict.ruling = Ruling::Confirm(note(Action::Confirm, reason), approver);
+                    if review.request.as_ref().is_none_or(|earlier| earlier.approver < approver) {
+                        let intervention = intervention(Action::Confirm, reason);
+                        review.request = Some(ApprovalRequest { intervention, approver });
                     }
                 }
                 Decision::Deny(reason) | Decision::Confirm(reason, _) => {
-                    let note = note(Action::Deny, reason);
-                    verdict.ruling = Ruling::Deny(note.reason.clone());
-                    verdict.notes.push(note);
+                    review.interventions.push(intervention(Action::Deny, reason));
                     break;
                 }
             }
         }
-        verdict
+        review
     }
 
     async fn ask(&self, policy: &dyn Intervention, subject: &mut Subject<'_>, scope: &Scope) -> Decision {
@@ -151,11 +146,10 @@ impl Chain {
         let Decision::Deny(reason) = moderation.judge(stage, text) else { return None };
         Some(Intervened { name: moderation.name().into(), stage, action: Action::Deny, reason, tool_use_id: None })
     }
-}
 
-impl Verdict {
-    pub fn denial(note: Intervened) -> Self {
-        Self { ruling: Ruling::Deny(note.reason.clone()), notes: vec![note] }
+    /// As [`Self::moderate`], for every string in `value`.
+    pub fn moderate_json(&self, stage: Stage, value: &Value) -> Option<Intervened> {
+        texts(value).iter().find_map(|text| self.moderate(stage, text))
     }
 }
 
@@ -166,8 +160,8 @@ impl Filters {
         self.0.is_empty()
     }
 
-    /// Leaves in `text` what may be released, and gives `None` on a denial. Each distinct note is added once.
-    pub fn apply(&mut self, text: &mut String, is_last: bool, notes: &mut Vec<Intervened>) -> Option<()> {
+    /// Leaves in `text` what may be released, and gives `None` on a denial. Each distinct intervention is added once.
+    pub fn apply(&mut self, text: &mut String, is_last: bool, interventions: &mut Vec<Intervened>) -> Option<()> {
         for (policy, filter) in &mut self.0 {
             let decision = std::panic::catch_unwind(AssertUnwindSafe(|| filter.filter(text, is_last)));
             let (action, reason) = match decision.unwrap_or_else(|_| Decision::Deny(FAILED.into())) {
@@ -175,10 +169,10 @@ impl Filters {
                 Decision::Transform(reason) => (Action::Transform, reason),
                 Decision::Deny(reason) | Decision::Confirm(reason, _) => (Action::Deny, reason),
             };
-            let note =
+            let intervention =
                 Intervened { name: policy.name().into(), stage: Stage::Output, action, reason, tool_use_id: None };
-            if !notes.contains(&note) {
-                notes.push(note);
+            if !interventions.contains(&intervention) {
+                interventions.push(intervention);
             }
             if action == Action::Deny {
                 return None;

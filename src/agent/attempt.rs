@@ -1,0 +1,165 @@
+//! One attempt at a model call: send the request, read the reply as it streams, and say how the attempt ended.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Turn,
+    model_call::AttemptPlan,
+    output::{Denied, OutputScreen},
+    reply::{Reply, ReplyBuilder},
+};
+use crate::{
+    model::{
+        Chunk, ModelError, Request,
+        bounds::Bounded,
+        history::{self, Rules},
+        thinking::ThinkingFilter,
+    },
+    protocol::{AgentEvent, AttemptError, ModelEvent, StopData, StopReason, Usage},
+    telemetry::{Span, metrics::METRICS},
+};
+
+const REFUSAL: &str = "Sorry, I can't help with that.";
+
+impl Turn {
+    pub(super) async fn attempt(&mut self, plan: &mut AttemptPlan) -> Result<Reply, ModelError> {
+        self.outbox.wait_for_room().await;
+        self.emit(AgentEvent::BeforeModelCall);
+        self.reply = Some(ReplyBuilder::default());
+        let (span, began) = (self.span.child("chat", &self.agent.model.identity().model), Instant::now());
+        let fail = |error: &ModelError| span.fail(error.code());
+
+        let chunks = Box::pin(self.send_request(plan, &span)).await.inspect_err(fail)?;
+        self.read_reply(chunks).await.inspect_err(fail)?;
+        let reply = self.end_attempt(began.elapsed());
+
+        let usage = reply.message.metadata.as_ref().and_then(|metadata| metadata.usage).unwrap_or_default();
+        count_tokens(usage);
+        span.set_reply(&reply.message.text(), reply.stop_reason, usage);
+        Ok(reply)
+    }
+
+    async fn send_request(&self, plan: &mut AttemptPlan, span: &Span) -> Result<Bounded, ModelError> {
+        let (settings, identity) = (&self.agent.model_settings, self.agent.model.identity());
+        let catalog = self.agent.tools.catalog().await;
+        let tools: Vec<_> = catalog.offered_to(&self.scope.context).map(|tool| tool.spec.clone()).collect();
+        let author = identity.to_string();
+        let reasoning_of = plan.sends_reasoning.then_some(author.as_str());
+        let rules = Rules { max_messages: settings.history_max_messages, reasoning_of, has_tools: !tools.is_empty() };
+        let window = history::prepare(&self.progress.history.messages, plan.max_earlier, rules);
+        // An overflow halves what was really sent.
+        plan.max_earlier = window.earlier;
+        let request = Request {
+            system: &plan.system,
+            messages: &window.messages,
+            tools: &tools,
+            max_tokens: settings.max_output_tokens,
+            temperature: settings.temperature,
+        };
+
+        span.set("gen_ai.provider.name", || identity.provider);
+        span.set("gen_ai.request.model", || identity.model.clone());
+        span.set("gen_ai.request.max_tokens", || i64::from(request.max_tokens));
+        span.set_content("gen_ai.system_instructions", || {
+            json!([{"type": "text", "content": plan.system}]).to_string()
+        });
+        span.set_content("gen_ai.input.messages", || history::traced(request.messages).to_string());
+
+        let sent = timeout(settings.model_idle_timeout_ms, self.agent.model.stream(request)).await;
+        Ok(Bounded::new(sent.map_err(|_| ModelError::silent())??, settings))
+    }
+
+    /// Each chunk is parted into text and reasoning, screened by the policies, and added to the reply.
+    async fn read_reply(&mut self, mut chunks: Bounded) -> Result<(), ModelError> {
+        let (agent, scope) = (self.agent.clone(), self.scope.clone());
+        let mut thinking = ThinkingFilter::new(agent.model.identity().thinking_tags);
+        let mut screen = OutputScreen::new(&agent.policies, &scope);
+        let screened = loop {
+            self.outbox.wait_for_room().await;
+            let chunk = chunks.next().await?;
+            let (is_last, mut parted) = (chunk.is_none(), Vec::new());
+            match chunk {
+                Some(chunk) => thinking.push(chunk, &mut parted),
+                None => thinking.finish(&mut parted),
+            }
+            let screened = screen.push(parted, is_last);
+            self.add_to_reply(screen.take_released());
+            if is_last || screened.is_err() {
+                break screened;
+            }
+        };
+        self.emit_interventions(screen.interventions);
+        screened.unwrap_or_else(|Denied| self.end_reply_with_refusal());
+        Ok(())
+    }
+
+    fn add_to_reply(&mut self, chunks: impl IntoIterator<Item = Chunk>) {
+        let reply = self.reply.get_or_insert_default();
+        chunks.into_iter().for_each(|chunk| reply.push(chunk, &self.progress.history));
+        for event in std::mem::take(&mut reply.events) {
+            if matches!(event, AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockDelta { .. } })
+                && let Some(began) = self.awaits_first_delta.take()
+            {
+                METRICS.first_token.observe(began.elapsed().as_secs_f64());
+            }
+            self.emit(event);
+        }
+    }
+
+    /// `model` is the one that wrote it, if any did.
+    fn finish_reply(&mut self, model: Option<String>, latency: Duration) -> Reply {
+        let mut builder = self.reply.take().unwrap_or_default();
+        let reply = builder.finish(&self.progress.history, model, latency.as_millis() as u64);
+        builder.events.into_iter().for_each(|event| self.emit(event));
+        reply
+    }
+
+    fn end_attempt(&mut self, latency: Duration) -> Reply {
+        let reply = self.finish_reply(Some(self.agent.model.identity().to_string()), latency);
+        let stop_data = Some(StopData { message: reply.message.clone(), stop_reason: reply.stop_reason });
+        self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data, error: None });
+        reply
+    }
+
+    /// Tells clients to drop the deltas of the attempt that is open, if one is.
+    pub(super) fn abandon_attempt(&mut self, message: &str) {
+        self.reply = None;
+        if self.progress.is_in_attempt {
+            let error = Some(AttemptError { message: message.into() });
+            self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data: None, error });
+        }
+    }
+
+    /// For a cancel.
+    pub(super) fn keep_reply_so_far(&mut self) {
+        let Some(reply) = &mut self.reply else { return self.abandon_attempt("The turn was cancelled.") };
+        reply.cut_short(StopReason::Cancelled);
+        let has_text = reply.has_text();
+        let Reply { message, .. } = self.end_attempt(Duration::ZERO);
+        if has_text {
+            self.add_message(message);
+        }
+    }
+
+    /// Streams the refusal as if a model had said it.
+    pub(super) fn refuse(&mut self) -> Reply {
+        self.awaits_first_delta = None;
+        self.end_reply_with_refusal();
+        self.finish_reply(None, Duration::ZERO)
+    }
+
+    fn end_reply_with_refusal(&mut self) {
+        let reply = self.reply.get_or_insert_default();
+        reply.cut_short(StopReason::GuardrailIntervened);
+        let gap = if reply.has_text() { "\n\n" } else { "" };
+        self.add_to_reply([Chunk::Text(format!("{gap}{REFUSAL}"))]);
+    }
+}
+
+fn count_tokens(usage: Usage) {
+    METRICS.tokens.get_or_create(&[("type", "input")]).inc_by(usage.input_tokens);
+    METRICS.tokens.get_or_create(&[("type", "output")]).inc_by(usage.output_tokens);
+}

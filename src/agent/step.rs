@@ -1,0 +1,160 @@
+//! One step: the calls of an assistant message, from their plans to the message with their results.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::{
+    Halt, Turn,
+    call_plan::{CallPlan, PlannedCall},
+    state::CallStatus,
+    tool_run::Finished,
+};
+use crate::{
+    intervention::ApprovalRequest,
+    protocol::{AgentEvent, Block, Interrupt, Message, ResultBlock, Role, ToolUse, new_uuid},
+    tool::{Catalog, Mounted},
+};
+
+pub enum StepEnd {
+    ModelIsNext,
+    DirectCallMade,
+    Paused,
+}
+
+impl Turn {
+    /// Runs the open step, if there is one. Calls that need approval are asked about once the others have run.
+    pub(super) async fn run_step(&mut self) -> Result<StepEnd, Halt> {
+        let Some(step) = &self.progress.step else { return Ok(StepEnd::ModelIsNext) };
+        let (is_direct, catalog) = (step.message.is_direct_call(), self.agent.tools.catalog().await);
+        let planned = join_all(step.calls.iter().map(|own| self.plan_call(own, &catalog))).await;
+        let (to_ask, to_start): (Vec<_>, Vec<_>) =
+            planned.into_iter().flatten().partition(|planned| matches!(planned.plan, CallPlan::Ask(_)));
+
+        let has_side_effects = to_start.iter().any(PlannedCall::has_side_effects);
+        if has_side_effects && self.scope.session_id.is_some() && self.agent.handing_over.is_cancelled() {
+            return Err(Halt::HandOver);
+        }
+        let started = to_start.into_iter().filter_map(|planned| self.start_call(planned)).collect();
+        self.outbox.save(&self.state);
+        if has_side_effects {
+            // No crash may lose the record that these calls can have run.
+            self.outbox.wait_for_disk().await;
+        }
+        self.run_side_by_side(started).await;
+
+        to_ask.into_iter().for_each(|planned| self.ask_for_approval(planned, is_direct));
+        if self.progress.step.iter().any(|step| step.interrupts().next().is_some()) {
+            self.pin_tools(&catalog);
+            return Ok(StepEnd::Paused);
+        }
+        self.finish_step();
+        Ok(if is_direct { StepEnd::DirectCallMade } else { StepEnd::ModelIsNext })
+    }
+
+    /// Gives the call if it is to run, and otherwise gives it its result.
+    fn start_call(
+        &mut self,
+        PlannedCall { call, interventions, plan }: PlannedCall,
+    ) -> Option<(ToolUse, Arc<Mounted>)> {
+        self.emit_interventions(interventions);
+        match plan {
+            CallPlan::Run(tool) => return self.pass_rate_limit(call).map(|call| (call, tool)),
+            CallPlan::RunAgain(tool) => return Some((call, tool)),
+            CallPlan::ReportUnknown => {
+                self.finish_call(Finished::cut_short(call, None, "The server stopped during the call"))
+            }
+            CallPlan::Refuse(why) => self.refuse_call(Finished::refused(call, why)),
+            CallPlan::Ask(_) => {}
+        }
+        None
+    }
+
+    fn pass_rate_limit(&mut self, call: ToolUse) -> Option<ToolUse> {
+        let now = self.agent.clock.now();
+        let Err(denial) = self.agent.tool_limit.admit(&mut self.state.tool_times, now, &call.tool_use_id) else {
+            self.emit(AgentEvent::BeforeToolCall { tool_use: call.clone() });
+            return Some(call);
+        };
+        let why = denial.reason.clone();
+        self.emit_interventions([denial]);
+        self.refuse_call(Finished::refused(call, why));
+        None
+    }
+
+    /// A direct call cannot pause: its caller approves it beforehand or not at all.
+    fn ask_for_approval(&mut self, PlannedCall { call, interventions, plan }: PlannedCall, is_direct: bool) {
+        let CallPlan::Ask(ApprovalRequest { intervention, approver }) = plan else { return };
+        let (name, reason) = (intervention.name.clone(), intervention.reason.clone());
+        self.emit_interventions(interventions.into_iter().chain([intervention]));
+        if is_direct {
+            return self.refuse_call(Finished::declined(call, Some(reason)));
+        }
+        let interrupt = Interrupt { id: new_uuid(), name, reason, tool_use: call, approver };
+        self.emit(AgentEvent::Interrupt { interrupt });
+    }
+
+    /// While the step is paused, a name may pass to another MCP server's tool. An approval must not pass with it.
+    fn pin_tools(&mut self, catalog: &Catalog) {
+        for own in self.progress.step.iter_mut().flat_map(|step| &mut step.calls) {
+            own.tool = catalog.find(&own.call.name, &self.scope.context).map(|tool| tool.definition.qualified_name());
+        }
+    }
+
+    fn refuse_call(&mut self, refused: Finished) {
+        self.log_call(&refused);
+        self.emit_refusal(refused);
+    }
+
+    pub(super) fn finish_call(&mut self, finished: Finished) {
+        self.log_call(&finished);
+        self.emit_result(finished);
+    }
+
+    fn log_call(&self, finished: &Finished) {
+        let own = self.progress.step.as_ref().and_then(|step| step.find(&finished.call.tool_use_id));
+        self.agent.log_call(finished, &self.scope, own.and_then(|own| own.approval.as_ref()));
+    }
+
+    pub(super) fn emit_refusal(&mut self, refused: Finished) {
+        self.emit(AgentEvent::BeforeToolCall { tool_use: refused.call.clone() });
+        self.emit_result(refused);
+    }
+
+    fn emit_result(&mut self, Finished { call, tool, result, outcome, took, interventions, declined }: Finished) {
+        let component = tool.and_then(|tool| tool.component(&call, &result));
+        let (result, duration_ms) = (ResultBlock { tool_result: result }, took.as_millis() as u64);
+        self.emit_interventions(interventions);
+        self.emit(AgentEvent::AfterToolCall { tool_use: call, result: result.clone(), outcome, duration_ms, declined });
+        self.emit(AgentEvent::ToolResult { result });
+        component.into_iter().for_each(|component| self.emit(AgentEvent::Component(component)));
+    }
+
+    /// Gives a result to every call that lacks one, and finishes the step.
+    pub(super) fn cut_step_short(&mut self, why: &str) {
+        let tools = self.stop_running();
+        for own in self.progress.step.clone().into_iter().flat_map(|step| step.calls) {
+            match own.status {
+                CallStatus::Due | CallStatus::Waiting(_) => {
+                    self.refuse_call(Finished::refused(own.call, format!("The call did not run: {why}.")))
+                }
+                CallStatus::Started(call) => {
+                    let tool = tools.iter().find(|tool| tool.name() == call.name).cloned();
+                    self.finish_call(Finished::cut_short(call, tool, &format!("The call was stopped because {why}")));
+                }
+                CallStatus::Finished(..) => {}
+            }
+        }
+        self.finish_step();
+    }
+
+    /// Adds the step's two messages, if there is a step: the calls, and their results in call order.
+    pub(super) fn finish_step(&mut self) {
+        let Some(step) = &self.progress.step else { return };
+        let results = step.results().map(|(_, result, _)| Block::ToolResult(result.clone()));
+        let (calls, results) = (step.message.clone(), Arc::new(Message::new(Role::User, results.collect())));
+        self.emit(AgentEvent::AfterTools { message: results.clone() });
+        self.add_message(calls);
+        self.add_message(results);
+    }
+}

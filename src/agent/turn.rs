@@ -1,0 +1,154 @@
+//! A turn, and its loop: run the calls that the model asked for, and ask the model again.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::{
+    Agent, History, OutboxReader, State,
+    outbox::Outbox,
+    progress::Progress,
+    reply::{Reply, ReplyBuilder},
+    step::StepEnd,
+    tool_run::Running,
+};
+use crate::{
+    protocol::{AgentEvent, Batch, Event, EventId, Intervened, Message, Scope, StopReason, wire_name},
+    telemetry::{Span, metrics::METRICS},
+};
+
+pub type Outcome = Result<StopReason, Halt>;
+
+/// Why a turn stopped short.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    Cancelled,
+    Failed {
+        code: &'static str,
+        message: String,
+    },
+    /// Another process is to go on from here.
+    HandOver,
+}
+
+impl Halt {
+    pub fn failed(code: &'static str, message: impl Into<String>) -> Self {
+        Self::Failed { code, message: message.into() }
+    }
+}
+
+pub struct Turn {
+    pub(super) agent: Arc<Agent>,
+    pub(super) id: EventId,
+    pub(super) scope: Arc<Scope>,
+    /// As stored with the session: as it was when the turn began, but for the times of tool calls.
+    pub(super) state: State,
+    pub(super) progress: Progress,
+    pub(super) outbox: Outbox,
+    pub(super) span: Span,
+    /// When the turn began, until its first delta has been timed.
+    pub(super) awaits_first_delta: Option<Instant>,
+    // These two outlive the future of `run`, so that a cancelled turn keeps what they hold.
+    pub(super) reply: Option<ReplyBuilder>,
+    pub(super) running: Running,
+}
+
+impl Turn {
+    pub fn new(
+        agent: Arc<Agent>,
+        session_id: Option<String>,
+        id: EventId,
+        state: State,
+        history: History,
+        parent: &Span,
+    ) -> Box<Self> {
+        let span = parent.child("invoke_agent", "rejoin");
+        span.set("gen_ai.agent.name", || "rejoin");
+        span.set("gen_ai.provider.name", || agent.model.identity().provider);
+        if let Some(id) = &session_id {
+            span.set("gen_ai.conversation.id", || id.clone());
+        }
+        Box::new(Self {
+            outbox: Outbox::after(id - 1),
+            scope: Arc::new(Scope { session_id, context: state.context.clone() }),
+            progress: Progress::new(history, &state),
+            awaits_first_delta: Some(Instant::now()),
+            reply: None,
+            running: Running::default(),
+            agent,
+            id,
+            state,
+            span,
+        })
+    }
+
+    /// The agent loop. It starts from whatever is unfinished, and may be dropped at any `await`.
+    ///
+    /// The rarer stages are boxed, so that a turn that only streams does not hold the memory for them.
+    pub async fn run(&mut self) -> Outcome {
+        Box::pin(self.wait_for_tools_of_open_step()).await;
+        loop {
+            match Box::pin(self.run_step()).await? {
+                StepEnd::Paused => return Ok(StopReason::Interrupt),
+                StepEnd::DirectCallMade => return Ok(StopReason::EndTurn),
+                StepEnd::ModelIsNext => {}
+            }
+            if self.progress.model_calls >= self.agent.model_settings.max_model_calls_per_turn {
+                return Ok(StopReason::LimitTurns);
+            }
+            let Reply { message, stop_reason } = self.call_model().await?;
+            if stop_reason != StopReason::ToolUse {
+                self.add_message(message);
+                return Ok(stop_reason);
+            }
+            self.emit(AgentEvent::BeforeTools { message });
+        }
+    }
+
+    /// A recovered or approved call may be for an MCP server that this process is still connecting to.
+    async fn wait_for_tools_of_open_step(&self) {
+        if let Some(step) = &self.progress.step {
+            self.agent.tools.wait_for(&step.unfinished_tools()).await;
+        }
+    }
+
+    /// Catches up with the next batch that another process stored.
+    pub fn replay(&mut self, batch: &Batch) {
+        batch.read().for_each(|(id, event)| self.progress.replay(id, event));
+    }
+
+    /// Goes on after the event `last`. Says whether every event up to it was replayed.
+    pub fn resume_after(&mut self, last: EventId) -> bool {
+        self.outbox = Outbox::after(last);
+        self.awaits_first_delta = None;
+        self.progress.has_replayed(self.id..=last)
+    }
+
+    pub fn outbox_reader(&self) -> OutboxReader {
+        self.outbox.reader()
+    }
+
+    pub(super) fn emit(&mut self, event: AgentEvent) {
+        let event = Event::Agent(event);
+        let id = self.outbox.push(&event);
+        if let Event::Agent(event) = &event {
+            self.progress.apply(id, event);
+        }
+    }
+
+    pub(super) fn emit_interventions(&mut self, interventions: impl IntoIterator<Item = Intervened>) {
+        for intervention in interventions {
+            let Intervened { name, stage, action, .. } = &intervention;
+            let labels = [("name", name.clone()), ("stage", wire_name(stage)), ("action", wire_name(action))];
+            METRICS.interventions.get_or_create(&labels).inc();
+            self.emit(AgentEvent::Intervention(intervention));
+        }
+    }
+
+    /// Adds a message to the session, unless it is empty.
+    pub(super) fn add_message(&mut self, message: Arc<Message>) {
+        if !message.content.is_empty() {
+            self.emit(AgentEvent::MessageAdded { message });
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Going on with a turn from its stored events, after its process died or its store failed.
+
+use std::sync::Arc;
+
+use tokio::time::sleep;
+use tracing::Instrument;
+
+use super::{
+    STORE_RETRY_PAUSE, Sessions,
+    runner::{Broken, Runner},
+    slots::Slot,
+    stored::{log_damage, read_stored},
+};
+use crate::{
+    agent::{Halt, History, State, Turn},
+    store::{Claim, Status, StoreError, StoredSession},
+    telemetry::{Span, metrics::METRICS},
+};
+
+const MAX_DEATHS: i64 = 3;
+
+struct Reloaded {
+    turn: Box<Turn>,
+    /// If not, nobody knows what the turn has done, so it must not go on.
+    is_whole: bool,
+}
+
+impl Sessions {
+    pub(super) fn take_over(self: &Arc<Self>, claim: Claim, slot: Slot) {
+        let span = tracing::info_span!("turn", session = claim.session_id, turn = claim.turn);
+        let mut runner = Runner::new(self, claim.session_id.clone(), claim.lease, claim.turn, slot);
+        runner.live.enter(&runner.control);
+        METRICS.recoveries.inc();
+        let task = async move {
+            tracing::warn!(
+                session = claim.session_id,
+                deaths = claim.deaths,
+                "Taking over a turn that was handed over, or whose lease ran out"
+            );
+            let Some(Reloaded { turn, is_whole }) = runner.reload().await else { return };
+            match reason_to_stop(&claim, is_whole) {
+                Some(halt) => runner.close_when_possible(turn, halt).await,
+                None => runner.run(turn).await,
+            }
+        };
+        self.runners.spawn(task.instrument(span));
+    }
+}
+
+fn reason_to_stop(claim: &Claim, is_whole: bool) -> Option<Halt> {
+    if claim.is_cancelled {
+        Some(Halt::Cancelled)
+    } else if !is_whole {
+        Some(Halt::failed("damaged_data", "The turn cannot go on, since part of what was stored of it is damaged."))
+    } else if claim.deaths >= MAX_DEATHS {
+        let message = format!("The turn was given up, since the process running it died {} times.", claim.deaths);
+        Some(Halt::failed("too_many_crashes", message))
+    } else {
+        None
+    }
+}
+
+impl Runner {
+    /// Tells this node's readers at once, and closes the turn in the log as soon as the store takes it.
+    pub(super) async fn fail_when_possible(&mut self, error: StoreError) {
+        tracing::error!(problem = error.message, "A turn cannot be stored");
+        self.live.mark_unstorable();
+        let halt =
+            Halt::failed("store_failed", "The turn failed, since the database was unavailable or its disk was full.");
+        if let Some(Reloaded { turn, .. }) = self.reload().await {
+            self.close_when_possible(turn, halt).await;
+        }
+    }
+
+    async fn close_when_possible(&mut self, turn: Box<Turn>, halt: Halt) {
+        let outbox = turn.outbox_reader();
+        turn.close(Err(halt));
+        let Some(write) = outbox.next().await.map(|parcel| self.to_write(parcel, None)) else { return };
+        while self.control.may_keep_trying() {
+            match self.store_patiently(&write).await {
+                Ok(()) => return self.publish(&write, &outbox),
+                Err(Broken::Fenced) => return,
+                Err(Broken::Store(_)) => self.live.mark_unstorable(),
+            }
+            sleep(STORE_RETRY_PAUSE * 4).await;
+        }
+    }
+
+    /// The turn as its log has it, waiting for a store that is away. `None` if it is no longer ours to run.
+    async fn reload(&self) -> Option<Reloaded> {
+        while self.control.may_keep_trying() {
+            match self.try_reload().await {
+                Ok(reloaded) => return reloaded,
+                Err(error) => tracing::debug!(problem = error.message, "A turn cannot be read"),
+            }
+            sleep(STORE_RETRY_PAUSE).await;
+        }
+        None
+    }
+
+    async fn try_reload(&self) -> Result<Option<Reloaded>, StoreError> {
+        let (sessions, id) = (&self.sessions, self.control.turn);
+        let is_ours = |found: &StoredSession| {
+            (found.summary.key, found.turn, found.summary.status) == (self.live.key, id, Status::Running)
+        };
+        let Some(session) = sessions.store.find(&self.session_id).await?.filter(is_ours) else { return Ok(None) };
+        let state: Option<State> = read_stored(&self.session_id, "state", &session.state);
+        let since_prompt = state.as_ref().map_or(0, |state| state.since_prompt);
+        let history: Option<History> = self.unless_damaged(sessions.history(&session, id, since_prompt).await)?;
+        let has_start = state.is_some() && history.is_some();
+
+        let (state, history) = (state.unwrap_or_default(), history.unwrap_or_default());
+        let session_id = Some(self.session_id.clone());
+        let mut turn = Turn::new(sessions.agent.clone(), session_id, id, state, history, &Span::default());
+        self.unless_damaged(self.replay_events(&mut turn).await)?;
+        let has_events = turn.resume_after(session.last_event.max(id));
+        if !has_events {
+            log_damage(&self.session_id, "events", "an event of the running turn is missing or cannot be read");
+        }
+        Ok(Some(Reloaded { turn, is_whole: has_start && has_events }))
+    }
+
+    async fn replay_events(&self, turn: &mut Turn) -> Result<(), StoreError> {
+        let mut position = self.control.turn - 1;
+        while let page = self.sessions.store.batches(self.live.key, position).await?
+            && let Some(last) = page.last()
+        {
+            page.iter().for_each(|batch| turn.replay(batch));
+            position = last.last;
+        }
+        Ok(())
+    }
+
+    /// Trying again does not mend damage, so it is no error here.
+    fn unless_damaged<T>(&self, read: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+        match read {
+            Err(error) if error.is_damage() => {
+                log_damage(&self.session_id, "rows", &error.message);
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
+    }
+}
