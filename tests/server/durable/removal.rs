@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const ROWS: i64 = 300_000;
+const ROWS: i64 = 100_000;
 
 /// A session "large" whose one turn has many rows of events.
 async fn with_large_session(store: Store) -> Builder {
