@@ -50,7 +50,7 @@
 //!
 //! A session is an append-only log of events. A turn is a task that writes to it. Every response is a cursor that
 //! reads it. Imports point one way: `http` → `session` → `agent` → `intervention` → `tool` → `model` → `protocol`,
-//! and `session` → `store` → `protocol`.
+//! and `session` → `store`. `agent` and `store` share `conversation`, which has no I/O.
 
 #![warn(missing_docs)]
 
@@ -58,6 +58,7 @@ mod agent;
 mod app;
 mod check;
 mod config;
+mod conversation;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod http;

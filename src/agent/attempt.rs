@@ -44,7 +44,7 @@ impl Turn {
 
     async fn send_request(&self, plan: &mut AttemptPlan, span: &Span) -> Result<Bounded, ModelError> {
         let (settings, identity) = (&self.agent.model_settings, self.agent.model.identity());
-        let catalog = self.agent.tools.catalog().await;
+        let catalog = self.catalog().await;
         let tools: Vec<_> = catalog.offered_to(&self.scope.context).map(|tool| tool.spec.clone()).collect();
         let author = identity.to_string();
         let reasoning_of = plan.sends_reasoning.then_some(author.as_str());

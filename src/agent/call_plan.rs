@@ -1,4 +1,4 @@
-//! What is to happen to each call of a step: it runs, it is refused, or it waits for approval.
+//! What is to happen to each call of a step: it runs, it is refused, or it waits for approval or for the client.
 
 use std::sync::Arc;
 
@@ -27,9 +27,14 @@ pub enum CallPlan {
     ReportUnknown,
     Refuse(String),
     Ask(ApprovalRequest),
+    LeaveToClient,
 }
 
 impl PlannedCall {
+    pub fn pauses(&self) -> bool {
+        matches!(self.plan, CallPlan::Ask(_) | CallPlan::LeaveToClient)
+    }
+
     pub fn has_side_effects(&self) -> bool {
         matches!(&self.plan, CallPlan::Run(tool) if !tool.definition.is_read_only)
     }
@@ -50,7 +55,11 @@ impl Turn {
                 CallPlan::Refuse(format!("Unknown tool {:?}: it was not found among the tools on offer.", call.name))
             }
             (CallStatus::Due, Some(tool)) => match self.review_call(own, &tool, &mut call, &mut interventions).await {
-                Ok(request) => still_needed(request, own, &call).map_or(CallPlan::Run(tool), CallPlan::Ask),
+                Ok(request) => match still_needed(request, own, &call) {
+                    Some(request) => CallPlan::Ask(request),
+                    None if tool.definition.is_for_client() => CallPlan::LeaveToClient,
+                    None => CallPlan::Run(tool),
+                },
                 Err(why) => CallPlan::Refuse(why),
             },
         };

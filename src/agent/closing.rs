@@ -1,59 +1,39 @@
-//! How a turn ends, whatever it was doing: every call gets a result, and every attempt an end.
+//! How a turn ends, whatever it was doing: every call gets a result, every attempt an end, and the turn its record.
 
 use std::sync::Arc;
 
 use super::{Closed, Halt, Outcome, Turn, state::Step};
 use crate::{
-    protocol::{AgentEvent, AgentResult, Done, Event, Message, Role, StopReason, TurnError, timestamp, wire_name},
+    conversation::{Ending, Failure, TurnRecord},
+    protocol::{
+        Action, AgentEvent, AgentResult, Block, CallOutcome, Done, Event, Message, Role, StopReason, Submission,
+        TurnError, timestamp, wire_name,
+    },
     telemetry::metrics::METRICS,
 };
 
 impl Turn {
     pub fn close(mut self, outcome: Outcome) {
-        let label = match outcome {
-            Ok(stop_reason) => self.succeed(stop_reason),
+        let ending = match outcome {
+            Ok(stop_reason) => self.end_in_done(stop_reason),
             Err(Halt::Cancelled | Halt::HandOver) => {
                 self.keep_reply_so_far();
                 self.cut_step_short("the turn was cancelled");
-                self.succeed(StopReason::Cancelled)
+                self.end_in_done(StopReason::Cancelled)
             }
             Err(Halt::Failed { code, message }) => {
                 self.abandon_attempt(&message);
                 self.cut_step_short("the turn failed");
-                tracing::warn!(code, problem = message, "A turn failed");
-                self.span.fail(code);
-                self.outbox.push(&Event::Error(TurnError { message, code: code.into(), turn_id: self.id }));
-                "error".into()
+                self.end_in_error(code, message)
             }
         };
-        tracing::info!(outcome = label, "A turn ended");
-        METRICS.turns.get_or_create(&[("outcome", label)]).inc();
-
-        let Self { mut state, progress, outbox, id, .. } = self;
-        let (messages, ids) = (progress.history.messages, progress.history.ids);
-        let earlier = ids.partition_point(|&added_by| added_by < id);
-        let since_prompt =
-            messages.iter().rposition(|message| message.is_prompt()).map(|prompt| messages.len() - prompt);
-        state.since_prompt = match since_prompt {
-            Some(count) => count,
-            None if state.since_prompt == 0 => 0,
-            None => state.since_prompt + messages.len() - earlier,
-        };
-        (state.step, state.unknown_calls) = (progress.step, progress.unknown_calls);
-        outbox.save(&state);
-        let drawn_by =
-            |id| progress.placed_components.iter().filter(move |(at, _)| *at == id).map(|(_, drawn)| drawn.clone());
-        let added =
-            ids.into_iter().zip(messages).skip(earlier).map(|(id, message)| (id, message, drawn_by(id).collect()));
-        outbox.close(Closed {
-            added: added.collect(),
-            removed_from: progress.removed_from,
-            is_paused: state.step.is_some(),
-        });
+        let outcome = if let Ending::Stopped(stop_reason) = &ending { wire_name(stop_reason) } else { "error".into() };
+        tracing::info!(outcome, "A turn ended");
+        METRICS.turns.get_or_create(&[("outcome", outcome)]).inc();
+        self.hand_in(ending);
     }
 
-    /// Emits the last events, and gives the outcome's name.
-    fn succeed(&mut self, stop_reason: StopReason) -> String {
+    fn end_in_done(&mut self, stop_reason: StopReason) -> Ending {
         let last_reply = self.progress.last_reply.clone();
         let last_message = last_reply.unwrap_or_else(|| Arc::new(Message::new(Role::Assistant, Vec::new())));
         let reply = last_message.text();
@@ -75,6 +55,45 @@ impl Turn {
             interrupts: paused_step.flat_map(Step::interrupts).cloned().collect(),
             components: std::mem::take(&mut progress.components),
         }));
-        wire_name(stop_reason)
+        Ending::Stopped(stop_reason)
+    }
+
+    fn end_in_error(&mut self, code: &'static str, message: String) -> Ending {
+        tracing::warn!(code, problem = message, "A turn failed");
+        self.span.fail(code);
+        self.outbox.push(&Event::Error(TurnError { message: message.clone(), code: code.into(), turn_id: self.id }));
+        Ending::Failed(Failure { code: code.into(), message })
+    }
+
+    /// Leaves in the outbox all that is to be stored with the last events.
+    fn hand_in(mut self, ending: Ending) {
+        let submission = self.state.form_label.take().zip(self.submission());
+        let Self { mut state, progress, outbox, id, continues, .. } = self;
+        let record = TurnRecord {
+            id,
+            kind: state.kind,
+            continues,
+            base: state.base.take().unwrap_or_default(),
+            last_message: progress.last_message,
+            ending,
+            usage: progress.usage,
+            outline: progress.outline,
+            unknown_calls: progress.unknown_calls.clone(),
+        };
+        (state.step, state.unknown_calls) = (progress.step, progress.unknown_calls);
+        outbox.save(&state);
+        outbox.close(Closed { added: progress.added, record, submission, is_paused: state.step.is_some() });
+    }
+
+    /// The turn's direct call, if it may have taken effect. After one that was refused or failed, a form stays open.
+    fn submission(&self) -> Option<Submission> {
+        let [asked, results] = &self.progress.added[..] else { return None };
+        let result = results.message.content.iter().find_map(Block::as_result)?.clone();
+        let outcome = self.progress.outline.calls().next()?.outcome;
+        let was_withheld =
+            self.progress.outline.interventions().any(|intervention| intervention.action == Action::Deny);
+        let has_taken_effect = outcome == CallOutcome::Ran && (!result.is_error() || was_withheld);
+        let input = asked.message.calls().next()?.input.clone();
+        (has_taken_effect || outcome == CallOutcome::Unknown).then_some(Submission { input, outcome, result })
     }
 }

@@ -1,17 +1,25 @@
-//! What a turn can begin with. It is screened before anything is stored, so blocked input leaves no trace.
+//! What a turn can begin with.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Agent, Approval};
+use super::Approval;
 use crate::{
-    intervention::Subject,
-    protocol::{Action, Intervened, Scope, Stage, is_blank},
+    conversation::{Position, TurnKind, TurnRecord},
+    protocol::EventId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Opening {
-    Message(String),
-    Regenerate,
+    Messages {
+        prompts: Vec<Prompt>,
+        place: Place,
+        /// What the client's tools gave for a paused step. The messages close whatever else is open in it.
+        outputs: Vec<InterruptResponse>,
+    },
+    /// With the tracking id of the user's message, or else the last one.
+    Regenerate(Option<String>),
+    Retry,
     /// One response to each open interrupt, and who gives them.
     Responses(Vec<InterruptResponse>, Approval),
     /// A tool call that the caller makes, with no model call.
@@ -19,46 +27,85 @@ pub enum Opening {
         name: String,
         input: Value,
         approval: Option<Approval>,
+        /// The id of the call that drew the form, if this submits one.
+        form: Option<String>,
     },
+    /// Closes a paused step, and does no more.
+    Dismissal,
+}
+
+/// A message from the user.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Prompt {
+    pub text: String,
+    pub client_id: Option<String>,
+    pub page_context: Option<Value>,
+}
+
+/// Where new messages go.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    End,
+    /// An edit of the user's message with this tracking id.
+    InPlaceOf(String),
+    At(Position),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct InterruptResponse {
     pub interrupt_id: String,
-    pub approve: bool,
-    pub input: Option<Value>,
-    pub reason: Option<String>,
+    pub response: Response,
 }
 
-/// An opening as the input policies left it.
-#[derive(Clone)]
-pub struct Screened {
-    /// `None` if it was blocked.
-    pub opening: Option<Opening>,
-    pub(super) interventions: Vec<Intervened>,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Response {
+    /// With the input that replaces the call's own, if any does.
+    Approve(Option<Value>),
+    /// With the reason, if one is given.
+    Decline(Option<String>),
+    /// What a client's tool gave.
+    Result { value: Value, is_error: bool, client_id: Option<String> },
 }
 
-impl Agent {
-    pub async fn screen(&self, mut opening: Opening, scope: &Scope) -> Screened {
-        let mut interventions = Vec::new();
-        let review = async |text: &mut String| self.policies.review(Subject::Input(text), scope).await.interventions;
-        // Arguments that a person typed are input too. The other policies see them as part of the call.
-        let moderate = |arguments: &Value| self.policies.moderate_json(Stage::Input, arguments);
-        match &mut opening {
-            Opening::Regenerate => {}
-            Opening::Message(text) => interventions.extend(review(text).await),
-            Opening::Call { input, .. } => interventions.extend(moderate(input)),
-            Opening::Responses(responses, _) => {
-                for InterruptResponse { input, reason, .. } in responses {
-                    interventions.extend(input.as_ref().and_then(moderate));
-                    if let Some(reason) = reason {
-                        interventions.extend(review(reason).await);
-                    }
-                }
-            }
+/// What the session's conversation says of a turn that is about to open.
+#[derive(Default)]
+pub struct Base {
+    pub position: Position,
+    /// The tracking ids of the messages that leave the active path.
+    pub leaving: Vec<String>,
+    /// The turn that a retry goes on from.
+    pub retried: Option<TurnRecord>,
+    /// The label that a form's submission is to be kept under.
+    pub form_label: Option<String>,
+}
+
+/// A tool that the caller runs itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClientTool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Value,
+}
+
+impl Opening {
+    pub fn kind(&self) -> TurnKind {
+        match self {
+            Self::Messages { .. } => TurnKind::Message,
+            Self::Regenerate(_) => TurnKind::Regenerate,
+            Self::Retry => TurnKind::Retry,
+            Self::Responses(..) => TurnKind::Responses,
+            Self::Call { .. } => TurnKind::DirectCall,
+            Self::Dismissal => TurnKind::Dismissal,
         }
-        let is_denied = interventions.iter().any(|intervention| intervention.action == Action::Deny);
-        let was_emptied = matches!(&opening, Opening::Message(text) if is_blank(text));
-        Screened { opening: (!is_denied && !was_emptied).then_some(opening), interventions }
     }
+
+    pub fn prompts(&self) -> &[Prompt] {
+        if let Self::Messages { prompts, .. } = self { prompts } else { &[] }
+    }
+}
+
+/// Models may use one call id on two branches, so the message that holds the call is part of the name.
+pub fn form_label(message: EventId, tool_use_id: &str) -> String {
+    format!("form:{message}:{tool_use_id}")
 }

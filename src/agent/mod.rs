@@ -13,6 +13,7 @@ mod outbox;
 mod output;
 mod progress;
 mod reply;
+mod screening;
 mod state;
 mod step;
 mod tool_run;
@@ -20,10 +21,11 @@ mod turn;
 
 use std::sync::Arc;
 
-pub use input::{InterruptResponse, Opening, Screened};
+pub use input::{Base, ClientTool, InterruptResponse, Opening, Place, Prompt, Response, form_label};
 pub use opening::Opened;
 pub use outbox::{Closed, OutboxReader, Parcel};
 pub use progress::History;
+pub use screening::Screened;
 pub use state::{Approval, State};
 use tokio_util::sync::CancellationToken;
 pub use turn::{Halt, Outcome, Turn};

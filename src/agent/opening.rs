@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Agent, InterruptResponse, Opening, Screened, Turn, state::Step, tool_run::Finished};
+use super::{
+    Agent, Base, ClientTool, Halt, InterruptResponse, Opening, Prompt, Response, Screened, Turn, state::Step,
+    tool_run::Finished,
+};
 use crate::{
-    protocol::{AgentEvent, Block, Event, Message, Role, Scope, StopReason, TurnStart},
+    conversation::TurnKind,
+    protocol::{AgentEvent, Block, Event, Interrupt, Message, Metadata, Role, Scope, StopReason, TurnStart},
     telemetry::traced_text,
 };
 
@@ -12,92 +16,118 @@ use crate::{
 pub struct Opened {
     /// `None` if the turn has already ended, as one with blocked input has.
     turn: Option<Box<Turn>>,
-    declined: Vec<Finished>,
+    /// The calls of a paused step that the opening gave a result.
+    settled: Vec<Finished>,
     scope: Arc<Scope>,
 }
 
 impl Opened {
     /// Call it once the opening is stored. Until then the turn may lose its session, so nothing of it may be logged.
     pub fn accept(self, agent: &Agent) -> Option<Box<Turn>> {
-        self.declined.iter().for_each(|call| agent.log_call(call, &self.scope, None));
+        self.settled.iter().for_each(|call| agent.log_call(call, &self.scope, None));
         self.turn
     }
 }
 
 impl Turn {
-    pub fn open(mut self: Box<Self>, Screened { opening, interventions }: Screened) -> Opened {
-        let scope = self.scope.clone();
+    pub fn open(mut self: Box<Self>, screened: Screened, mut base: Base) -> Opened {
+        let Screened { opening, is_continuation, client_tools, client_results, interventions } = screened;
+        let (scope, leaving) = (self.scope.clone(), std::mem::take(&mut base.leaving));
+        self.state.kind = opening.as_ref().map_or(TurnKind::Blocked, Opening::kind);
         if let Some(opening) = &opening {
-            self.prepare_state(opening);
+            self.prepare_state(opening, is_continuation, client_tools, base);
         }
+        self.continues = is_continuation.then_some(self.state.answer_began);
         self.outbox.save(&self.state);
         let session_id = scope.session_id.clone().unwrap_or_default();
-        self.outbox.push(&Event::Session(TurnStart { session_id, turn_id: self.id }));
+        self.outbox.push(&Event::Session(TurnStart { session_id, turn_id: self.id, continues: self.continues }));
         self.emit(AgentEvent::BeforeInvocation);
         self.emit_interventions(interventions);
 
         let Some(opening) = opening else {
             self.refuse();
             self.close(Ok(StopReason::GuardrailIntervened));
-            return Opened { turn: None, declined: Vec::new(), scope };
+            return Opened { turn: None, settled: Vec::new(), scope };
         };
-        if let Some(message) = self.progress.step.as_ref().map(|step| step.message.clone()) {
-            self.emit(AgentEvent::BeforeTools { message });
+        if !leaving.is_empty() || opening.kind() == TurnKind::Regenerate {
+            self.emit(AgentEvent::MessagesRemoved { tracking_ids: leaving });
         }
-        let declined = match opening {
-            Opening::Message(text) => self.open_with_message(text),
-            Opening::Regenerate => self.open_with_regenerate(),
-            Opening::Responses(responses, _) => self.open_with_responses(&responses),
-            Opening::Call { .. } => Vec::new(),
-        };
-        Opened { turn: Some(self), declined, scope }
+        let settled = self.reopen_step(&opening, client_results);
+        match opening {
+            Opening::Messages { prompts, .. } => {
+                self.finish_step();
+                prompts.into_iter().for_each(|prompt| self.add_prompt(prompt));
+            }
+            Opening::Dismissal => {
+                self.close(Err(Halt::Cancelled));
+                return Opened { turn: None, settled, scope };
+            }
+            _ => {}
+        }
+        Opened { turn: Some(self), settled, scope }
     }
 
     /// Puts in the state what recovery could not learn from the events.
-    fn prepare_state(&mut self, opening: &Opening) {
+    fn prepare_state(&mut self, opening: &Opening, is_continuation: bool, tools: Option<Vec<ClientTool>>, base: Base) {
         let state = &mut self.state;
+        if !is_continuation {
+            (state.answer_began, state.unknown_calls, state.client_tools) = (self.id, Vec::new(), Vec::new());
+        }
+        if let Some(retried) = base.retried {
+            (state.answer_began, state.unknown_calls) = (retried.answer(), retried.unknown_calls);
+        }
+        if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
+            state.client_tools = tools;
+        }
+        state.form_label = base.form_label;
         match opening {
-            Opening::Message(_) => {}
-            Opening::Regenerate => state.step = None,
             Opening::Responses(responses, approval) => {
                 state.step.iter_mut().for_each(|step| step.approve(responses, approval))
             }
-            Opening::Call { name, input, approval } => state.step = Some(Step::direct(name, input, approval)),
-        }
-        if !matches!(opening, Opening::Responses(..)) {
-            state.answer_began = self.id;
-            state.unknown_calls.clear();
+            Opening::Call { name, input, approval, form } => {
+                state.step = Some(Step::direct(name, input, approval, form))
+            }
+            _ => {}
         }
         self.progress.start_from(state);
     }
 
-    fn open_with_message(&mut self, text: String) -> Vec<Finished> {
+    /// Shows the open step again, if there is one, and gives a result to each of its calls that is still waiting.
+    fn reopen_step(&mut self, opening: &Opening, client_results: Vec<Finished>) -> Vec<Finished> {
+        let Some(step) = self.progress.step.clone() else { return Vec::new() };
+        self.emit(AgentEvent::BeforeTools { message: step.message.clone() });
+        let settle = |open: &Interrupt| {
+            let given = client_results.iter().find(|result| result.call.tool_use_id == open.tool_use.tool_use_id);
+            given.cloned().unwrap_or_else(|| unanswered(open, opening))
+        };
+        let settled: Vec<_> = step.interrupts().map(settle).collect();
+        settled.iter().for_each(|call| self.emit_whole_call(call.clone()));
+        settled
+    }
+
+    fn add_prompt(&mut self, Prompt { text, client_id, page_context }: Prompt) {
         self.span.set_content("gen_ai.input.messages", || traced_text("user", &text));
-        let declined = self.decline_waiting(|_| Some("the user refused it by sending a new message.".into()));
-        self.finish_step();
-        self.add_message(Arc::new(Message::new(Role::User, vec![Block::Text(text)])));
-        declined
+        let metadata = Some(Metadata { client_id, page_context, ..Metadata::default() });
+        self.add_message(Arc::new(Message { metadata, ..Message::new(Role::User, vec![Block::Text(text)]) }));
     }
+}
 
-    fn open_with_regenerate(&mut self) -> Vec<Finished> {
-        let taken_back = self.progress.history.messages.iter().rev().take_while(|message| !message.is_prompt());
-        let mut tracking_ids: Vec<_> = taken_back.map(|message| message.tracking_id.clone()).collect();
-        tracking_ids.reverse();
-        self.emit(AgentEvent::MessagesRemoved { tracking_ids });
-        Vec::new()
-    }
-
-    /// The approved calls are no longer waiting, so those that still are were declined.
-    fn open_with_responses(&mut self, responses: &[InterruptResponse]) -> Vec<Finished> {
-        self.decline_waiting(|id| responses.iter().find(|response| response.interrupt_id == id)?.reason.clone())
-    }
-
-    /// `reason` is given each interrupt's id.
-    fn decline_waiting(&mut self, reason: impl Fn(&str) -> Option<String>) -> Vec<Finished> {
-        let waiting = self.progress.step.iter().flat_map(Step::interrupts);
-        let declined: Vec<_> =
-            waiting.map(|open| Finished::declined(open.tool_use.clone(), reason(&open.id))).collect();
-        declined.iter().for_each(|call| self.emit_refusal(call.clone()));
-        declined
+/// The result of a waiting call that the opening neither approves nor brings a result for.
+fn unanswered(open: &Interrupt, opening: &Opening) -> Finished {
+    let call = open.tool_use.clone();
+    match opening {
+        Opening::Responses(responses, _) => {
+            let own = responses.iter().find(|given| given.interrupt_id == open.id);
+            let reason = match own {
+                Some(InterruptResponse { response: Response::Decline(reason), .. }) => reason.clone(),
+                _ => None,
+            };
+            Finished::declined(call, reason)
+        }
+        _ if open.is_for_client() => Finished::refused(call, "The client gave no result, and the user went on.".into()),
+        Opening::Messages { .. } => {
+            Finished::declined(call, Some("the user refused it by sending a new message.".into()))
+        }
+        _ => Finished::declined(call, Some("the user went back to an earlier message.".into())),
     }
 }

@@ -9,7 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::State;
-use crate::protocol::{Batch, Component, Event, EventId, Framer, Message, to_json};
+use crate::{
+    conversation::{Node, TurnRecord},
+    protocol::{Batch, Event, EventId, Framer, Submission, to_json},
+};
 
 const FULL_AT_BYTES: usize = 64 << 10;
 
@@ -44,9 +47,10 @@ pub struct Parcel {
 
 /// What a finished turn changes in its session, besides its events and its state.
 pub struct Closed {
-    /// Each new message, with the event that added it and the components that its calls drew.
-    pub added: Vec<(EventId, Arc<Message>, Vec<Component>)>,
-    pub removed_from: Option<EventId>,
+    pub added: Vec<Node>,
+    pub record: TurnRecord,
+    /// With the label to keep it under.
+    pub submission: Option<(String, Submission)>,
     pub is_paused: bool,
 }
 

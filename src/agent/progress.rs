@@ -3,9 +3,10 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use super::state::{CallStatus, State, Step};
+use crate::conversation::{Node, Outline};
 use crate::protocol::{AgentEvent, CallOutcome, Component, Event, EventId, Message, ModelEvent, ToolUse, Usage};
 
-/// The end of a session's messages, oldest first.
+/// The end of the path that a turn is on, oldest first.
 #[derive(Debug, Default)]
 pub struct History {
     pub messages: Vec<Arc<Message>>,
@@ -17,9 +18,12 @@ pub struct History {
 
 #[derive(Debug, Default)]
 pub struct Progress {
+    turn: EventId,
     pub history: History,
-    /// The first of the stored messages that this turn took back.
-    pub removed_from: Option<EventId>,
+    /// The end of the path: the parent of the next message.
+    pub last_message: EventId,
+    pub added: Vec<Node>,
+    pub outline: Outline,
     pub step: Option<Step>,
     /// Those that gave a reply.
     pub model_calls: usize,
@@ -32,8 +36,6 @@ pub struct Progress {
     pub tools_used: Vec<ToolUsed>,
     pub unknown_calls: Vec<ToolUse>,
     pub components: Vec<Component>,
-    /// The components of finished steps, each with the event that added its call to the messages.
-    pub placed_components: Vec<(EventId, Component)>,
     /// How many stored events were read and understood.
     replayed: usize,
 }
@@ -46,8 +48,9 @@ pub struct ToolUsed {
 }
 
 impl Progress {
-    pub fn new(history: History, state: &State) -> Self {
-        let mut progress = Self { history, ..Self::default() };
+    pub fn new(turn: EventId, history: History, state: &State) -> Self {
+        let last_message = state.base.unwrap_or_default().message;
+        let mut progress = Self { turn, history, last_message, ..Self::default() };
         progress.start_from(state);
         progress
     }
@@ -63,6 +66,7 @@ impl Progress {
     }
 
     pub fn apply(&mut self, id: EventId, event: &AgentEvent) {
+        self.outline.note(event, self.step.as_ref().map(|step| &*step.message));
         match event {
             AgentEvent::MessageAdded { message } => self.add_message(id, message),
             AgentEvent::MessagesRemoved { tracking_ids } => self.remove_messages(tracking_ids),
@@ -130,17 +134,19 @@ impl Progress {
     fn add_message(&mut self, id: EventId, message: &Arc<Message>) {
         self.history.messages.push(message.clone());
         self.history.ids.push(id);
-        if let Some(step) = self.step.take_if(|step| step.message.tracking_id == message.tracking_id) {
-            self.placed_components.extend(step.components.into_iter().map(|component| (id, component)));
-        }
+        let step = self.step.take_if(|step| step.message.tracking_id == message.tracking_id);
+        let components = step.map(|step| step.components).unwrap_or_default();
+        let parent = std::mem::replace(&mut self.last_message, id);
+        self.added.push(Node { id, parent, turn: self.turn, message: message.clone(), components });
     }
 
+    /// A turn's history is read from where its branch begins, and so lacks these. A turn of format 1 has them still.
     fn remove_messages(&mut self, tracking_ids: &[String]) {
         let History { messages, ids, .. } = &mut self.history;
         if let Some(kept) = messages.iter().position(|message| Some(&message.tracking_id) == tracking_ids.first()) {
-            self.removed_from = Some(ids[kept]);
             messages.truncate(kept);
             ids.truncate(kept);
+            self.last_message = ids.last().copied().unwrap_or_default();
         }
     }
 

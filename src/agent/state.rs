@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::InterruptResponse;
+use super::{ClientTool, InterruptResponse, Response};
+use crate::conversation::{OpenStep, Position, TurnKind};
 use crate::protocol::{
     Approver, Block, CallOutcome, Component, Context, EventId, Interrupt, Message, Metadata, Millis, Role, ToolResult,
     ToolUse,
@@ -18,13 +19,22 @@ pub struct State {
     pub context: Context,
     /// When the tool calls that count towards the rate limit began.
     pub tool_times: Vec<Millis>,
-    /// The number of messages from the user's last one on.
-    pub since_prompt: usize,
+    /// What the latest turn opened with.
+    pub kind: TurnKind,
+    /// Where the running turn began. Format 1 has none, and its turns began at the head.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<Position>,
+    /// The label of the form that the running turn submits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub form_label: Option<String>,
     /// The turn in which the latest answer began. An answer that pauses takes several turns.
     pub answer_began: EventId,
     /// The calls of that answer whose outcome is unknown. The model may not repeat them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unknown_calls: Vec<ToolUse>,
+    /// The caller's own tools, which hold until that answer ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub client_tools: Vec<ClientTool>,
     /// The step that is paused, or that the running turn began with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
@@ -78,6 +88,18 @@ impl State {
     pub fn interrupts(&self) -> impl Iterator<Item = &Interrupt> {
         self.step.iter().flat_map(Step::interrupts)
     }
+
+    /// The step that an earlier turn paused in.
+    pub fn open_step(&self) -> Option<OpenStep> {
+        let step = self.step.as_ref().filter(|step| !step.message.is_direct_call())?;
+        Some(OpenStep {
+            answer: self.answer_began,
+            message: step.message.clone(),
+            results: step.results().map(|(_, result, _)| result.clone()).collect(),
+            components: step.components.clone(),
+            interrupts: step.interrupts().cloned().collect(),
+        })
+    }
 }
 
 impl Step {
@@ -93,10 +115,10 @@ impl Step {
     }
 
     /// The step of a call that the caller makes itself.
-    pub fn direct(name: &str, input: &Value, approval: &Option<Approval>) -> Self {
+    pub fn direct(name: &str, input: &Value, approval: &Option<Approval>, form: &Option<String>) -> Self {
         let call = ToolUse::new(name.into(), ToolUse::new_id(), input.clone());
         let mut message = Message::new(Role::Assistant, vec![Block::ToolUse(call)]);
-        message.metadata = Some(Metadata { direct: true, ..Metadata::default() });
+        message.metadata = Some(Metadata { direct: true, form: form.clone(), ..Metadata::default() });
         let mut step = Self::new(Arc::new(message));
         step.calls[0].approval = approval.clone();
         step
@@ -107,10 +129,10 @@ impl Step {
         let blocks = Arc::make_mut(&mut self.message).content.iter_mut().filter(|block| block.as_call().is_some());
         for (own, block) in self.calls.iter_mut().zip(blocks) {
             let CallStatus::Waiting(interrupt) = &own.status else { continue };
-            let approves = |response: &&InterruptResponse| response.interrupt_id == interrupt.id && response.approve;
-            let Some(response) = responses.iter().find(approves) else { continue };
+            let given = responses.iter().find(|given| given.interrupt_id == interrupt.id);
+            let Some(Response::Approve(input)) = given.map(|given| &given.response) else { continue };
             let mut approved = interrupt.clone();
-            if let Some(edited) = response.input.as_ref().filter(|input| **input != approved.tool_use.input) {
+            if let Some(edited) = input.as_ref().filter(|input| **input != approved.tool_use.input) {
                 (own.call.input, approved.tool_use.input) = (edited.clone(), edited.clone());
                 *block = Block::ToolUse(own.call.clone());
             }

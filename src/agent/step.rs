@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     intervention::ApprovalRequest,
-    protocol::{AgentEvent, Block, Interrupt, Message, ResultBlock, Role, ToolUse, new_uuid},
+    protocol::{AgentEvent, Approver, Block, Interrupt, Message, ResultBlock, Role, ToolUse, new_uuid},
     tool::{Catalog, Mounted},
 };
 
@@ -23,13 +23,13 @@ pub enum StepEnd {
 }
 
 impl Turn {
-    /// Runs the open step, if there is one. Calls that need approval are asked about once the others have run.
+    /// Runs the open step, if there is one. Calls that wait for someone are put to them once the others have run.
     pub(super) async fn run_step(&mut self) -> Result<StepEnd, Halt> {
         let Some(step) = &self.progress.step else { return Ok(StepEnd::ModelIsNext) };
-        let (is_direct, catalog) = (step.message.is_direct_call(), self.agent.tools.catalog().await);
+        let (is_direct, catalog) = (step.message.is_direct_call(), self.catalog().await);
         let planned = join_all(step.calls.iter().map(|own| self.plan_call(own, &catalog))).await;
-        let (to_ask, to_start): (Vec<_>, Vec<_>) =
-            planned.into_iter().flatten().partition(|planned| matches!(planned.plan, CallPlan::Ask(_)));
+        let (to_pause, to_start): (Vec<_>, Vec<_>) =
+            planned.into_iter().flatten().partition(|planned| planned.pauses());
 
         let has_side_effects = to_start.iter().any(PlannedCall::has_side_effects);
         if has_side_effects && self.scope.session_id.is_some() && self.agent.handing_over.is_cancelled() {
@@ -43,7 +43,7 @@ impl Turn {
         }
         self.run_side_by_side(started).await;
 
-        to_ask.into_iter().for_each(|planned| self.ask_for_approval(planned, is_direct));
+        to_pause.into_iter().for_each(|planned| self.pause_call(planned, is_direct));
         if self.progress.step.iter().any(|step| step.interrupts().next().is_some()) {
             self.pin_tools(&catalog);
             return Ok(StepEnd::Paused);
@@ -59,13 +59,17 @@ impl Turn {
     ) -> Option<(ToolUse, Arc<Mounted>)> {
         self.emit_interventions(interventions);
         match plan {
-            CallPlan::Run(tool) => return self.pass_rate_limit(call).map(|call| (call, tool)),
+            CallPlan::Run(tool) => {
+                let call = self.pass_rate_limit(call)?;
+                self.emit(AgentEvent::BeforeToolCall { tool_use: call.clone() });
+                return Some((call, tool));
+            }
             CallPlan::RunAgain(tool) => return Some((call, tool)),
             CallPlan::ReportUnknown => {
                 self.finish_call(Finished::cut_short(call, None, "The server stopped during the call"))
             }
             CallPlan::Refuse(why) => self.refuse_call(Finished::refused(call, why)),
-            CallPlan::Ask(_) => {}
+            CallPlan::Ask(_) | CallPlan::LeaveToClient => {}
         }
         None
     }
@@ -73,7 +77,6 @@ impl Turn {
     fn pass_rate_limit(&mut self, call: ToolUse) -> Option<ToolUse> {
         let now = self.agent.clock.now();
         let Err(denial) = self.agent.tool_limit.admit(&mut self.state.tool_times, now, &call.tool_use_id) else {
-            self.emit(AgentEvent::BeforeToolCall { tool_use: call.clone() });
             return Some(call);
         };
         let why = denial.reason.clone();
@@ -82,16 +85,28 @@ impl Turn {
         None
     }
 
-    /// A direct call cannot pause: its caller approves it beforehand or not at all.
-    fn ask_for_approval(&mut self, PlannedCall { call, interventions, plan }: PlannedCall, is_direct: bool) {
-        let CallPlan::Ask(ApprovalRequest { intervention, approver }) = plan else { return };
-        let (name, reason) = (intervention.name.clone(), intervention.reason.clone());
-        self.emit_interventions(interventions.into_iter().chain([intervention]));
-        if is_direct {
-            return self.refuse_call(Finished::declined(call, Some(reason)));
+    fn pause_call(&mut self, PlannedCall { call, interventions, plan }: PlannedCall, is_direct: bool) {
+        self.emit_interventions(interventions);
+        match plan {
+            CallPlan::Ask(ApprovalRequest { intervention, approver }) => {
+                let (name, reason) = (intervention.name.clone(), intervention.reason.clone());
+                self.emit_interventions([intervention]);
+                // A direct call cannot pause: its caller approves it beforehand or not at all.
+                if is_direct {
+                    return self.refuse_call(Finished::declined(call, Some(reason)));
+                }
+                self.interrupt(call, name, reason, approver);
+            }
+            _ => {
+                let Some(call) = self.pass_rate_limit(call) else { return };
+                let reason = format!("{} runs in the client.", call.name);
+                self.interrupt(call, Interrupt::CLIENT_TOOL.into(), reason, Approver::User);
+            }
         }
-        let interrupt = Interrupt { id: new_uuid(), name, reason, tool_use: call, approver };
-        self.emit(AgentEvent::Interrupt { interrupt });
+    }
+
+    fn interrupt(&mut self, tool_use: ToolUse, name: String, reason: String, approver: Approver) {
+        self.emit(AgentEvent::Interrupt { interrupt: Interrupt { id: new_uuid(), name, reason, tool_use, approver } });
     }
 
     /// While the step is paused, a name may pass to another MCP server's tool. An approval must not pass with it.
@@ -103,7 +118,7 @@ impl Turn {
 
     fn refuse_call(&mut self, refused: Finished) {
         self.log_call(&refused);
-        self.emit_refusal(refused);
+        self.emit_whole_call(refused);
     }
 
     pub(super) fn finish_call(&mut self, finished: Finished) {
@@ -116,16 +131,27 @@ impl Turn {
         self.agent.log_call(finished, &self.scope, own.and_then(|own| own.approval.as_ref()));
     }
 
-    pub(super) fn emit_refusal(&mut self, refused: Finished) {
-        self.emit(AgentEvent::BeforeToolCall { tool_use: refused.call.clone() });
-        self.emit_result(refused);
+    /// For a call that this turn did not run.
+    pub(super) fn emit_whole_call(&mut self, finished: Finished) {
+        self.emit(AgentEvent::BeforeToolCall { tool_use: finished.call.clone() });
+        self.emit_result(finished);
     }
 
-    fn emit_result(&mut self, Finished { call, tool, result, outcome, took, interventions, declined }: Finished) {
+    fn emit_result(
+        &mut self,
+        Finished { call, tool, result, outcome, took, interventions, declined, client_id }: Finished,
+    ) {
         let component = tool.and_then(|tool| tool.component(&call, &result));
         let (result, duration_ms) = (ResultBlock { tool_result: result }, took.as_millis() as u64);
         self.emit_interventions(interventions);
-        self.emit(AgentEvent::AfterToolCall { tool_use: call, result: result.clone(), outcome, duration_ms, declined });
+        self.emit(AgentEvent::AfterToolCall {
+            tool_use: call,
+            result: result.clone(),
+            outcome,
+            duration_ms,
+            declined,
+            client_id,
+        });
         self.emit(AgentEvent::ToolResult { result });
         component.into_iter().for_each(|component| self.emit(AgentEvent::Component(component)));
     }

@@ -42,20 +42,19 @@ pub struct Finished {
     pub took: Duration,
     pub interventions: Vec<Intervened>,
     pub declined: Option<Declined>,
+    /// A front end's own id for the result that it gave.
+    pub client_id: Option<String>,
 }
 
 impl Finished {
+    pub fn ran(call: ToolUse, status: ResultStatus, value: Value) -> Self {
+        let result = ToolResult::new(&call.tool_use_id, status, value);
+        let (tool, took, interventions, declined, client_id) = Default::default();
+        Self { call, tool, result, outcome: CallOutcome::Ran, took, interventions, declined, client_id }
+    }
+
     pub fn refused(call: ToolUse, why: String) -> Self {
-        let (result, took) = (ToolResult::error(&call.tool_use_id, why), Duration::ZERO);
-        Self {
-            call,
-            tool: None,
-            result,
-            outcome: CallOutcome::Refused,
-            took,
-            interventions: Vec::new(),
-            declined: None,
-        }
+        Self { outcome: CallOutcome::Refused, ..Self::ran(call, ResultStatus::Error, why.into()) }
     }
 
     /// It needed approval, and did not get it.
@@ -84,7 +83,38 @@ fn after_cut(tool: Option<&Mounted>, cause: &str) -> (String, CallOutcome) {
     )
 }
 
+pub fn withheld(reason: &str) -> Value {
+    format!("The tool was called, but a policy withheld its result: {reason}").into()
+}
+
 impl Agent {
+    /// Takes secrets out, and keeps it within `TOOL_RESULT_MAX_BYTES`.
+    pub(super) fn cut_result(&self, value: Value) -> Value {
+        let (value, max_bytes) = (self.secrets.redact_json(value), self.tool_settings.tool_result_max_bytes);
+        let text = as_text(&value);
+        if text.len() <= max_bytes {
+            return value;
+        }
+        format!("{}\n[The result was cut here: it is truncated to {max_bytes} bytes.]", clip(&text, max_bytes)).into()
+    }
+
+    pub(super) async fn review_result(
+        &self,
+        call: ToolUse,
+        seen_as: &ToolCall,
+        status: ResultStatus,
+        mut value: Value,
+        scope: &Scope,
+    ) -> Finished {
+        let review = self.policies.review(Subject::ToolResult(seen_as, &mut value), scope).await;
+        let finished = match review.denial() {
+            Some(reason) => Finished::ran(call, ResultStatus::Error, withheld(reason)),
+            None if review.interventions.is_empty() => Finished::ran(call, status, value),
+            None => Finished::ran(call, status, self.cut_result(value)),
+        };
+        Finished { interventions: review.interventions, ..finished }
+    }
+
     /// For the metrics and the call log.
     pub(super) fn log_call(&self, finished: &Finished, scope: &Scope, approval: Option<&Approval>) {
         let Finished { call, result, outcome, took, .. } = finished;
@@ -177,7 +207,8 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
     span.set("gen_ai.tool.call.id", || call.tool_use_id.clone());
     span.set_content("gen_ai.tool.call.arguments", || call.input.to_string());
 
-    let running = AssertUnwindSafe(tool.definition.handler.run(call.input.clone(), &context)).catch_unwind();
+    let handler = tool.definition.handler.as_ref().expect("a client's tool is not planned to run here");
+    let running = AssertUnwindSafe(handler.run(call.input.clone(), &context)).catch_unwind();
     let returned = match timeout(settings.tool_timeout_ms, running).await {
         Ok(Ok(returned)) => returned,
         Ok(Err(_)) => Err(Failure::CutShort("The tool panicked".into())),
@@ -186,7 +217,7 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
         }
     };
     let took = began.elapsed();
-    let (value, mut status, outcome) = match returned {
+    let (value, status, outcome) = match returned {
         Ok(value) => (value, ResultStatus::Success, CallOutcome::Ran),
         Err(Failure::Failed(message)) => (message.into(), ResultStatus::Error, CallOutcome::Ran),
         Err(Failure::CutShort(cause)) => {
@@ -195,27 +226,11 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
         }
     };
 
-    let mut value = cut(agent.secrets.redact_json(value), settings.tool_result_max_bytes);
-    let review =
-        agent.policies.review(Subject::ToolResult(&ToolCall::new(&call, &tool), &mut value), &context.scope).await;
-    if let Some(reason) = review.denial() {
-        (value, status) =
-            (format!("The tool was called, but a policy withheld its result: {reason}").into(), ResultStatus::Error);
-    } else if !review.interventions.is_empty() {
-        value = cut(value, settings.tool_result_max_bytes);
-    }
-    let result = ToolResult::new(&call.tool_use_id, status, value);
-    span.set_content("gen_ai.tool.call.result", || result.text());
-    if result.is_error() {
+    let seen_as = ToolCall::new(&call, &tool);
+    let finished = agent.review_result(call, &seen_as, status, agent.cut_result(value), &context.scope).await;
+    span.set_content("gen_ai.tool.call.result", || finished.result.text());
+    if finished.result.is_error() {
         span.fail("tool_error");
     }
-    Finished { call, tool: Some(tool), result, outcome, took, interventions: review.interventions, declined: None }
-}
-
-fn cut(value: Value, max_bytes: usize) -> Value {
-    let text = as_text(&value);
-    if text.len() <= max_bytes {
-        return value;
-    }
-    format!("{}\n[The result was cut here: it is truncated to {max_bytes} bytes.]", clip(&text, max_bytes)).into()
+    Finished { tool: Some(tool), outcome, took, ..finished }
 }

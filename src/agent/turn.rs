@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{
-    Agent, History, OutboxReader, State,
+    Agent, ClientTool, History, OutboxReader, State,
     outbox::Outbox,
     progress::Progress,
     reply::{Reply, ReplyBuilder},
@@ -15,6 +15,7 @@ use super::{
 use crate::{
     protocol::{AgentEvent, Batch, Event, EventId, Intervened, Message, Scope, StopReason, wire_name},
     telemetry::{Span, metrics::METRICS},
+    tool::{Catalog, Definition},
 };
 
 pub type Outcome = Result<StopReason, Halt>;
@@ -40,6 +41,8 @@ impl Halt {
 pub struct Turn {
     pub(super) agent: Arc<Agent>,
     pub(super) id: EventId,
+    /// The turn in which its answer began, if that was an earlier one.
+    pub(super) continues: Option<EventId>,
     pub(super) scope: Arc<Scope>,
     /// As stored with the session: as it was when the turn began, but for the times of tool calls.
     pub(super) state: State,
@@ -71,7 +74,8 @@ impl Turn {
         Box::new(Self {
             outbox: Outbox::after(id - 1),
             scope: Arc::new(Scope { session_id, context: state.context.clone() }),
-            progress: Progress::new(history, &state),
+            progress: Progress::new(id, history, &state),
+            continues: None,
             awaits_first_delta: Some(Instant::now()),
             reply: None,
             running: Running::default(),
@@ -108,7 +112,9 @@ impl Turn {
     /// A recovered or approved call may be for an MCP server that this process is still connecting to.
     async fn wait_for_tools_of_open_step(&self) {
         if let Some(step) = &self.progress.step {
-            self.agent.tools.wait_for(&step.unfinished_tools()).await;
+            let mut names = step.unfinished_tools();
+            names.retain(|name| self.state.client_tools.iter().all(|tool| tool.name != *name));
+            self.agent.tools.wait_for(&names).await;
         }
     }
 
@@ -121,7 +127,18 @@ impl Turn {
     pub fn resume_after(&mut self, last: EventId) -> bool {
         self.outbox = Outbox::after(last);
         self.awaits_first_delta = None;
+        self.continues = Some(self.state.answer_began).filter(|began| (1..self.id).contains(began));
         self.progress.has_replayed(self.id..=last)
+    }
+
+    /// The server's tools, and those that the caller has brought.
+    pub(super) async fn catalog(&self) -> Arc<Catalog> {
+        let catalog = self.agent.tools.catalog().await;
+        if self.state.client_tools.is_empty() {
+            return catalog;
+        }
+        let define = |tool: ClientTool| Arc::new(Definition::of_client(tool.name, tool.description, tool.input_schema));
+        Arc::new(catalog.with_client_tools(self.state.client_tools.iter().cloned().map(define)))
     }
 
     pub fn outbox_reader(&self) -> OutboxReader {
@@ -146,8 +163,9 @@ impl Turn {
     }
 
     /// Adds a message to the session, unless it is empty.
-    pub(super) fn add_message(&mut self, message: Arc<Message>) {
+    pub(super) fn add_message(&mut self, mut message: Arc<Message>) {
         if !message.content.is_empty() {
+            Arc::make_mut(&mut message).metadata.get_or_insert_default().turn_id = Some(self.id);
             self.emit(AgentEvent::MessageAdded { message });
         }
     }

@@ -111,6 +111,9 @@ pub struct ServerSettings {
     /// Turns that one user may run at once on this node [default: a quarter of the node's]
     #[arg(long, env, value_parser = count)]
     pub max_active_turns_per_user: Option<usize>,
+    /// Largest body of a request from the AI SDK or AG-UI; a node holds four times as much at once
+    #[arg(long, env, default_value = "33554432", value_parser = within(1..=1_usize << 30))]
+    pub max_body_bytes: usize,
     /// Threads that serve requests and run turns [default: half the cores]
     #[arg(long, env, value_parser = within(1..=255_usize))]
     pub worker_threads: Option<usize>,
@@ -138,7 +141,7 @@ pub struct ToolSettings {
     /// with a key]
     #[arg(long, env, value_parser = list)]
     pub builtin_tools: Option<List>,
-    /// JSON file that declares MCP servers, HTTP tools and component tools [default: tools.json, if it exists]
+    /// JSON file that declares MCP servers, and HTTP, component and client tools [default: tools.json, if it exists]
     #[arg(long, env)]
     pub tools_file: Option<PathBuf>,
     /// MCP server to mount; empty for none [default: https://knowledge-mcp.global.api.aws, unless a tools file is

@@ -7,68 +7,22 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
-use validator::{Validate, ValidationError};
 
 use super::{
     Api, Shared,
+    body::Body,
     error::{ApiError, Result},
-    extract::{self, Body, Query},
+    extract::{self, Query},
     sse,
+    turn_request::{Addressing, ChatRequest},
 };
 use crate::{
-    agent::{InterruptResponse, Opening},
     outbound::encode_component,
-    protocol::{Context, Done, Event, EventId, is_blank, plain_text},
-    session::{Caller, Ended, IfBusy, Refusal, Started, TurnRequest, log_damage},
+    protocol::{Done, Event, EventId},
+    session::{Caller, Ended, Refusal, Started, log_damage},
     telemetry::metrics::METRICS,
 };
-
-/// Exactly one of `message`, `responses` and `regenerate`.
-#[derive(Deserialize, Validate, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ChatRequest {
-    /// Text, not blank.
-    #[validate(custom(function = not_blank))]
-    message: Option<String>,
-    /// An answer to each open interrupt.
-    responses: Option<Vec<PostedResponse>>,
-    /// Take back all that follows the last user message, and answer it again.
-    regenerate: Option<bool>,
-    if_busy: Option<IfBusy>,
-    /// On `/chat`: answer 202 as soon as the turn has started.
-    background: Option<bool>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = InterruptResponse)]
-struct PostedResponse {
-    interrupt_id: String,
-    approve: bool,
-    /// Replaces the call's arguments.
-    #[schema(value_type = Option<Object>)]
-    input: Option<Map<String, Value>>,
-    /// For the model, if the call is refused.
-    reason: Option<String>,
-}
-
-/// The fields that say for which session and user a turn is.
-#[derive(Deserialize, Validate, ToSchema)]
-pub struct Addressing {
-    /// Absent or empty: a new session. Unknown: one is created under this id.
-    #[serde(rename = "sessionId")]
-    #[schema(max_length = 200)]
-    session_id: Option<String>,
-    /// Only a trusted caller's counts. `executionContext` is read too.
-    #[serde(alias = "executionContext")]
-    #[validate(nested)]
-    execution_context: Option<Context>,
-    /// Short for `execution_context.user_id`.
-    #[serde(rename = "userId")]
-    user_id: Option<String>,
-}
 
 /// The whole body, for the API's description.
 #[derive(ToSchema)]
@@ -132,83 +86,17 @@ pub struct CursorHeader {
     cursor: Option<i64>,
 }
 
-fn not_blank(text: &str) -> std::result::Result<(), ValidationError> {
-    if is_blank(text) { Err(ValidationError::new("blank").with_message("must not be blank".into())) } else { Ok(()) }
-}
-
-/// Absent and empty mean the same.
-pub fn checked_id(field: &str, id: Option<String>) -> Result<Option<String>> {
-    let check =
-        |id: String| plain_text(&id).map(|()| id).map_err(|error| ApiError::bad_request(format!("{field} {error}.")));
-    id.filter(|id| !id.is_empty()).map(check).transpose()
-}
-
-impl Addressing {
-    pub fn context(&self) -> Result<Option<Context>> {
-        let Some(user_id) = checked_id("userId", self.user_id.clone())? else {
-            return Ok(self.execution_context.clone());
-        };
-        let mut context = self.execution_context.clone().unwrap_or_default();
-        context.user_id.get_or_insert(user_id);
-        Ok(Some(context))
-    }
-}
-
-impl ChatRequest {
-    fn opening(self, caller: &Caller) -> Result<Opening> {
-        let answer = |PostedResponse { interrupt_id, approve, input, reason }| InterruptResponse {
-            interrupt_id,
-            approve,
-            input: input.map(Value::Object),
-            reason,
-        };
-        match (self.message, self.responses, self.regenerate.unwrap_or(false)) {
-            (Some(message), None, false) => Ok(Opening::Message(message)),
-            (None, Some(responses), false) => {
-                Ok(Opening::Responses(responses.into_iter().map(answer).collect(), caller.approval()))
-            }
-            (None, None, true) => Ok(Opening::Regenerate),
-            _ => Err(ApiError::bad_request("The body needs exactly one of message, responses and regenerate.")),
-        }
-    }
-}
-
 impl Api {
-    /// Reads the rest of a turn's request around what `read` takes from the body.
-    pub(super) async fn turn_request(
-        &self,
-        caller: &Caller,
-        headers: &HeaderMap,
-        mut body: Body,
-        read: impl FnOnce(&Body) -> Result<(Opening, IfBusy)>,
-    ) -> Result<(TurnRequest, Opening)> {
-        if let (false, Some(fields)) = (caller.is_trusted(), body.0.as_object_mut()) {
-            fields.retain(|name, _| !matches!(name.as_str(), "execution_context" | "executionContext" | "userId"));
-        }
-        let named = body.0["sessionId"].as_str().map(String::from);
-        let request = body.parse::<Addressing>().and_then(|addressing| {
-            let ((opening, if_busy), context) = (read(&body)?, addressing.context()?);
-            let (session_id, idempotency) =
-                (checked_id("sessionId", addressing.session_id)?, body.idempotency(caller, headers)?);
-            Ok((TurnRequest { session_id, if_busy, context, idempotency, trail: extract::trail(headers) }, opening))
-        });
-        if let (Err(_), Some(id)) = (&request, named) {
-            // Another user's session is 404 before any other refusal.
-            self.sessions.look_up(caller, &id).await?;
-        }
-        request
-    }
-
     /// Also says whether the request asks for `background`.
     async fn start(&self, caller: &Caller, headers: &HeaderMap, body: Body) -> Result<(Started, bool)> {
-        let mut is_background = false;
         let read = |body: &Body| {
-            let request: ChatRequest = body.parse()?;
-            let if_busy = request.if_busy.unwrap_or_default();
-            is_background = request.background.unwrap_or(false);
-            Ok((request.opening(caller)?, if_busy))
+            let asked: ChatRequest = body.parse()?;
+            let (if_busy, is_background) = (asked.if_busy.unwrap_or_default(), asked.background.unwrap_or(false));
+            Ok(((asked.client_tools(), is_background, asked.opening(caller)?), if_busy))
         };
-        let (request, opening) = self.turn_request(caller, headers, body, read).await?;
+        let (mut request, (client_tools, is_background, opening)) =
+            self.turn_request(caller, headers, body, read).await?;
+        request.client_tools = client_tools;
         Ok((self.sessions.start(caller, request, &opening).await?, is_background))
     }
 

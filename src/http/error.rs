@@ -43,6 +43,19 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", error)
     }
 
+    pub fn too_large(max_bytes: usize) -> Self {
+        let size = if max_bytes.is_multiple_of(1 << 20) {
+            format!("{} MiB", max_bytes >> 20)
+        } else {
+            format!("{max_bytes} bytes")
+        };
+        Self::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "body_too_large",
+            format!("The body is larger than {size}. Send less."),
+        )
+    }
+
     pub fn unauthorized(error: impl Into<String>) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "unauthorized", error)
     }
@@ -108,7 +121,14 @@ impl From<Refusal> for ApiError {
             Refusal::CursorAhead(_) => (StatusCode::BAD_REQUEST, "invalid_cursor"),
             Refusal::WrongResponses(_) => (StatusCode::BAD_REQUEST, "invalid_responses"),
             Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
-            Refusal::Busy => (StatusCode::CONFLICT, "session_busy"),
+            Refusal::NoMessage => (StatusCode::NOT_FOUND, "message_not_found"),
+            Refusal::NoForm => (StatusCode::NOT_FOUND, "form_not_found"),
+            Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
+            Refusal::MessageTooLong => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Refusal::NothingToRetry => (StatusCode::CONFLICT, "nothing_to_retry"),
+            Refusal::NothingNew => (StatusCode::CONFLICT, "nothing_new"),
+            Refusal::AlreadySubmitted => (StatusCode::CONFLICT, "already_submitted"),
+            Refusal::Busy | Refusal::CannotSwitch => (StatusCode::CONFLICT, "session_busy"),
             Refusal::ApprovalPending => (StatusCode::CONFLICT, "approval_pending"),
             Refusal::NothingToAnswer => (StatusCode::CONFLICT, "no_open_interrupt"),
             Refusal::NothingToRegenerate => (StatusCode::CONFLICT, "nothing_to_regenerate"),

@@ -23,8 +23,9 @@ use serde_json::Value;
 use super::{
     Shared,
     access::Trusted,
+    body::Body,
     error::{ApiError, Result},
-    extract::{self, Body},
+    extract,
 };
 use crate::{
     agent::Opening,
@@ -53,9 +54,9 @@ impl Tools {
         self.sessions.context_for(&self.caller, sent.as_ref(), None).map_err(|refusal| invalid(refusal.to_string()))
     }
 
-    /// MCP has no way to wait for an approval.
+    /// MCP has no way to wait for an approval, or for a client.
     fn serves(&self, tool: &Mounted) -> bool {
-        self.sessions.agent.policies.gate(tool).is_none()
+        self.sessions.agent.policies.gate(tool).is_none() && !tool.definition.is_for_client()
     }
 }
 
@@ -93,12 +94,20 @@ impl ServerHandler for Tools {
             name: params.name.into(),
             input: params.arguments.unwrap_or_default().into(),
             approval: None,
+            form: None,
         };
         let context = Some(self.context(&request)?);
-        let turn = TurnRequest { session_id: None, if_busy: IfBusy::Queue, context, idempotency: None, trail };
+        let turn = TurnRequest {
+            session_id: None,
+            if_busy: IfBusy::Queue,
+            context,
+            client_tools: None,
+            idempotency: None,
+            trail,
+        };
         let result = match self.sessions.call_tool(&self.caller, turn, opening).await {
-            Ok(result) if result.is_error() => CallToolResult::error(vec![ContentBlock::text(result.text())]),
-            Ok(result) => CallToolResult::success(vec![ContentBlock::text(result.text())]),
+            Ok((result, _)) if result.is_error() => CallToolResult::error(vec![ContentBlock::text(result.text())]),
+            Ok((result, _)) => CallToolResult::success(vec![ContentBlock::text(result.text())]),
             Err(unknown @ Refusal::NoTool(_)) => return Err(ErrorData::invalid_params(unknown.to_string(), None)),
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]),
         };
@@ -130,7 +139,7 @@ pub async fn post(State(api): Shared, Trusted(caller): Trusted, request: Request
     let (parts, body) = request.into_parts();
     let tools = Tools { sessions: api.sessions.clone(), caller, trail: extract::trail(&parts.headers) };
     // Read here, for the limits and the refusals of every other route.
-    let Body(message) = Body::from_request(Request::from_parts(parts.clone(), body), &()).await?;
+    let Body(message) = Body::from_request(Request::from_parts(parts.clone(), body), &api).await?;
     // `Caller` has already checked the Host and the Origin.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()

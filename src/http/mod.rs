@@ -3,11 +3,14 @@
 mod access;
 mod ag_ui;
 mod ai_sdk;
+mod body;
 mod chat;
+mod client_input;
 mod connection;
 mod error;
 mod extract;
 mod frontend;
+mod history;
 mod jwt;
 mod mcp;
 mod openapi;
@@ -18,6 +21,7 @@ mod sessions;
 mod sse;
 mod token;
 mod tools;
+mod turn_request;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -44,6 +48,7 @@ const REQUEST_ID_MAX_BYTES: usize = 200;
 pub struct Api {
     sessions: Arc<Sessions>,
     access: Access,
+    bodies: body::BodyBudget,
     base_path: String,
     has_page: bool,
     components_dir: Option<PathBuf>,
@@ -59,13 +64,14 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(chat::api_chat))
         .routes(routes!(chat::ask))
         .routes(routes!(sessions::list))
-        .routes(routes!(sessions::read, sessions::rename, sessions::delete))
+        .routes(routes!(history::read, sessions::change, sessions::delete))
         .routes(routes!(sessions::events))
         .routes(routes!(sessions::cancel))
         .routes(routes!(tools::list))
         .routes(routes!(tools::call))
         .routes(routes!(mcp::post, mcp::get, mcp::delete))
         .routes(routes!(ai_sdk::chat))
+        .routes(routes!(ai_sdk::history))
         .routes(routes!(ai_sdk::resume))
         .routes(routes!(ag_ui::run))
         .routes(routes!(operations::health))
@@ -88,6 +94,7 @@ pub fn router(settings: &Settings, access: Access, sessions: Arc<Sessions>) -> R
     let api = Api {
         sessions,
         access,
+        bodies: body::BodyBudget::new(settings.server.max_body_bytes),
         base_path: base_path.clone(),
         has_page,
         components_dir: settings.server.components_dir.clone(),

@@ -1,4 +1,4 @@
-//! Listing, reading, following, renaming, deleting and cancelling.
+//! Listing, following, changing, deleting and cancelling.
 
 use axum::{
     Json,
@@ -12,25 +12,21 @@ use validator::Validate;
 
 use super::{
     Shared,
+    body::Body,
     chat::CursorHeader,
     error::{ApiError, Result},
-    extract::{self, Body, Query, Segment, parameter},
+    extract::{self, Query, Segment, page_limit, parameter},
     sse,
+    turn_request::checked_id,
 };
 use crate::{
-    outbound::encode_component,
-    protocol::{Component, Event, EventId, Interrupt, Message, Stage, is_blank, plain_text, timestamp},
-    session::{Caller, read_stored, state_of},
+    protocol::{Event, Stage, is_blank, plain_text, timestamp},
+    session::Caller,
     store::{Filter, Status, Summary},
     telemetry::metrics::METRICS,
 };
 
 const SESSIONS_PER_PAGE: usize = 50;
-const MESSAGES_PER_PAGE: usize = 200;
-/// A larger `limit` gets this many.
-const LARGEST_PAGE: usize = 1000;
-/// A page of messages ends with the one that reaches this.
-const PAGE_MAX_BYTES: usize = 4 << 20;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -50,25 +46,6 @@ pub struct SessionPage {
     next_cursor: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Session {
-    #[serde(flatten)]
-    summary: SessionSummary,
-    /// Those of the `messageAddedEvent`s up to `lastEventId`.
-    messages: Vec<Message>,
-    /// As `before`, it gives the page of older messages.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    older_cursor: Option<String>,
-    /// While a turn runs, the id just before its `session` event.
-    last_event_id: EventId,
-    interrupts: Vec<Interrupt>,
-    /// Those of this page's calls, and of a paused step.
-    components: Vec<Component>,
-    /// Follows on from `lastEventId`.
-    events_url: String,
-}
-
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
@@ -81,15 +58,6 @@ pub struct ListQuery {
     user_id: Option<String>,
     #[param(value_type = Option<Status>, inline)]
     status: Option<String>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct ReadQuery {
-    #[param(value_type = Option<u32>, minimum = 1)]
-    limit: Option<String>,
-    /// An earlier page's `olderCursor`.
-    before: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -112,11 +80,15 @@ pub struct CancelQuery {
     turn_id: Option<String>,
 }
 
+/// At least one of the two.
 #[derive(Deserialize, Validate, ToSchema)]
-pub struct Renaming {
+#[serde(rename_all = "camelCase")]
+pub struct SessionChange {
     #[validate(custom(function = plain_text))]
     #[schema(min_length = 1, max_length = 200)]
-    title: String,
+    title: Option<String>,
+    /// A `trackingId`. The newest branch through that message becomes the active one.
+    active_message: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -130,13 +102,6 @@ impl From<Summary> for SessionSummary {
     }
 }
 
-fn limit(text: Option<&str>, default: usize) -> Result<usize> {
-    let limit = parameter("limit", text, "a whole number above 0", |text| {
-        text.parse::<usize>().ok().filter(|limit| *limit > 0)
-    })?;
-    Ok(limit.unwrap_or(default).min(LARGEST_PAGE))
-}
-
 /// List sessions, newest activity first
 #[utoipa::path(
     get, path = "/sessions", tag = "sessions", operation_id = "list_sessions",
@@ -144,13 +109,13 @@ fn limit(text: Option<&str>, default: usize) -> Result<usize> {
     responses((status = 200, description = "One page", body = SessionPage)),
 )]
 pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQuery>) -> Result<Json<SessionPage>> {
-    let limit = limit(query.limit.as_deref(), SESSIONS_PER_PAGE)?;
+    let limit = page_limit(query.limit.as_deref(), SESSIONS_PER_PAGE)?;
     let position = |text: &str| text.split_once('_').and_then(|(at, key)| Some((at.parse().ok()?, key.parse().ok()?)));
     let before = parameter("cursor", query.cursor.as_deref(), "the nextCursor of an earlier page", position)?;
     let status = parameter("status", query.status.as_deref(), "idle, running or interrupted", |text| {
         serde_json::from_value(text.into()).ok()
     })?;
-    let named = super::chat::checked_id("userId", query.user_id)?;
+    let named = checked_id("userId", query.user_id)?;
     if caller.user_id().zip(named.as_ref()).is_some_and(|(own, named)| own != named) {
         return Ok(Json(SessionPage { sessions: Vec::new(), next_cursor: None }));
     }
@@ -164,48 +129,6 @@ pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQu
         (found.len() > limit).then(|| format!("{}_{}", found[limit - 1].updated_at, found[limit - 1].key));
     found.truncate(limit);
     Ok(Json(SessionPage { sessions: found.into_iter().map(SessionSummary::from).collect(), next_cursor }))
-}
-
-/// Read a session and its latest messages
-#[utoipa::path(
-    get, path = "/sessions/{id}", tag = "sessions",
-    params(("id" = String, Path), ReadQuery),
-    responses((status = 200, description = "The session", body = Session)),
-)]
-pub async fn read(
-    State(api): Shared,
-    caller: Caller,
-    Segment(id): Segment,
-    Query(query): Query<ReadQuery>,
-) -> Result<Json<Session>> {
-    let session = api.sessions.find(&caller, &id).await?;
-    let limit = limit(query.limit.as_deref(), MESSAGES_PER_PAGE)?;
-    let before = parameter("before", query.before.as_deref(), "the olderCursor of an earlier page", |text| {
-        text.parse::<EventId>().ok()
-    })?;
-    let is_running = session.is_running();
-    let last_event_id = if is_running { session.turn - 1 } else { session.last_event };
-    let newest = before.unwrap_or(EventId::MAX).min(last_event_id + 1);
-    let page = api.sessions.store.messages(session.summary.key, newest, limit, PAGE_MAX_BYTES).await?;
-
-    let mut components: Vec<Component> = Vec::new();
-    for drawn in page.entries.iter().filter_map(|entry| entry.components.as_deref()) {
-        components.append(&mut read_stored(&id, "components", drawn).unwrap_or_default());
-    }
-    let state = state_of(&session);
-    components.extend(state.step.iter().filter(|_| before.is_none()).flat_map(|step| step.components.clone()));
-    Ok(Json(Session {
-        messages: page.entries.iter().filter_map(|entry| read_stored(&id, "message", &entry.message)).collect(),
-        older_cursor: page.entries.first().filter(|_| page.has_older).map(|oldest| oldest.event.to_string()),
-        interrupts: state.interrupts().filter(|_| !is_running).cloned().collect(),
-        events_url: api.stream_url(
-            &format!("/sessions/{}/events?lastEventId={last_event_id}", encode_component(&id)),
-            &session.secret,
-        ),
-        summary: session.summary.into(),
-        last_event_id,
-        components,
-    }))
 }
 
 /// Follow a session, turn after turn
@@ -232,26 +155,38 @@ pub async fn events(
     stream.await.or_else(|refusal| sse::keep_trying(&headers, refusal))
 }
 
-/// Rename a session
+/// Rename a session, or make another branch the active one
 #[utoipa::path(
-    patch, path = "/sessions/{id}", tag = "sessions",
+    patch, path = "/sessions/{id}", tag = "sessions", operation_id = "rename",
     params(("id" = String, Path)),
-    request_body = Renaming,
-    responses((status = 200, description = "The session, renamed", body = SessionSummary)),
+    request_body = SessionChange,
+    responses((status = 200, description = "The session, changed", body = SessionSummary)),
 )]
-pub async fn rename(
+pub async fn change(
     State(api): Shared,
     caller: Caller,
     Segment(id): Segment,
     body: Result<Body>,
 ) -> Result<Json<SessionSummary>> {
-    let summary = api.sessions.find(&caller, &id).await?.summary;
-    let Renaming { title } = body?.parse()?;
-    if is_blank(&title) || api.sessions.agent.policies.moderate(Stage::Input, &title).is_some() {
+    let session = api.sessions.find(&caller, &id).await?;
+    let SessionChange { title, active_message } = body?.parse()?;
+    if title.is_none() && active_message.is_none() {
+        return Err(ApiError::bad_request("The body needs title or activeMessage."));
+    }
+    if title
+        .as_ref()
+        .is_some_and(|title| is_blank(title) || api.sessions.agent.policies.moderate(Stage::Input, title).is_some())
+    {
         return Err(ApiError::bad_request("title must not be blank or hold a blocked term. Choose another."));
     }
-    api.sessions.store.rename(summary.key, &title).await?;
-    Ok(Json(Summary { title, ..summary }.into()))
+    // First, since it alone may be refused.
+    if let Some(tracking_id) = active_message {
+        api.sessions.activate(&session, &tracking_id).await?;
+    }
+    if let Some(title) = title {
+        api.sessions.store.rename(session.summary.key, &title).await?;
+    }
+    Ok(Json(api.sessions.find(&caller, &id).await?.summary.into()))
 }
 
 /// Stop a session's turn, close its streams and remove all of it

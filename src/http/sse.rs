@@ -34,7 +34,7 @@ pub trait View: Send + 'static {
         Bytes::from_static(b": open\n\n")
     }
 
-    fn show(&mut self, batches: Vec<Batch>) -> Bytes;
+    fn show(&mut self, batches: Vec<Batch>) -> impl Future<Output = Result<Bytes, Refusal>> + Send;
 
     /// The stream's last words. With `cut`, it ends before its turn does.
     fn end(&mut self, cut: Option<Refusal>) -> Bytes;
@@ -48,24 +48,31 @@ fn stream_headers() -> [(HeaderName, &'static str); 3] {
     ]
 }
 
-pub fn respond(mut cursor: Cursor, mut view: impl View) -> Response {
+/// With no cursor, the view's opening is all that it has to show.
+pub fn respond(mut cursor: Option<Cursor>, mut view: impl View) -> Response {
     let frames = async_stream::stream! {
         let _open = Counted::new(&METRICS.open_streams);
         yield view.opening();
         let mut last_sent = Instant::now();
-        loop {
-            let bytes = match timeout_at(last_sent + KEEP_ALIVE, cursor.next()).await {
-                Ok(Ok(batches)) => view.show(batches),
-                Ok(Err(Ended::Cut(why))) => break yield view.end(Some(why)),
-                Ok(Err(Ended::TurnOver)) => break yield view.end(None),
-                Err(_) => Bytes::from_static(b": keep-alive\n\n"),
+        let cut = loop {
+            let Some(cursor) = &mut cursor else { break None };
+            let shown = match timeout_at(last_sent + KEEP_ALIVE, cursor.next()).await {
+                Ok(Ok(batches)) => view.show(batches).await,
+                Ok(Err(Ended::Cut(why))) => Err(why),
+                Ok(Err(Ended::TurnOver)) => break None,
+                Err(_) => Ok(Bytes::from_static(b": keep-alive\n\n")),
+            };
+            let bytes = match shown {
+                Ok(bytes) => bytes,
+                Err(why) => break Some(why),
             };
             // Events that a view leaves out do not break the silence.
             if !bytes.is_empty() {
                 last_sent = Instant::now();
                 yield bytes;
             }
-        }
+        };
+        yield view.end(cut);
     };
     let body = Body::from_stream(frames.filter(|bytes| !bytes.is_empty()).map(Ok::<_, Infallible>));
     (stream_headers(), Extension(EventStream), body).into_response()
@@ -74,7 +81,7 @@ pub fn respond(mut cursor: Cursor, mut view: impl View) -> Response {
 /// `turn` is the one being read, unless the cursor follows them all. With nothing to come the answer is 204, which
 /// is what stops an `EventSource`.
 pub fn events(cursor: Option<Cursor>, turn: Option<EventId>) -> Response {
-    cursor.map_or_else(|| StatusCode::NO_CONTENT.into_response(), |cursor| respond(cursor, Stored { turn }))
+    cursor.map_or_else(|| StatusCode::NO_CONTENT.into_response(), |cursor| respond(Some(cursor), Stored { turn }))
 }
 
 /// An `EventSource` stops for good at a 503, but comes back to a stream that ends early. So that is what it gets.
@@ -95,11 +102,11 @@ impl View for Stored {
         Bytes::from_static(b"retry: 500\n\n")
     }
 
-    fn show(&mut self, batches: Vec<Batch>) -> Bytes {
-        match batches.as_slice() {
+    async fn show(&mut self, batches: Vec<Batch>) -> Result<Bytes, Refusal> {
+        Ok(match batches.as_slice() {
             [only] => only.frames.clone(),
             several => several.iter().map(|batch| &batch.frames[..]).collect::<Vec<_>>().concat().into(),
-        }
+        })
     }
 
     /// A client that reconnects learns why. Only a failure that cannot be stored has to be told here, with no id.

@@ -6,14 +6,10 @@ use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 use validator::Validate;
 
-use super::{
-    Shared,
-    chat::{Addressing, KeyHeader},
-    error::Result,
-    extract::{Body, Query},
-};
+use super::{Shared, body::Body, chat::KeyHeader, error::Result, extract::Query, turn_request::Addressing};
 use crate::{
     agent::Opening,
+    protocol::CallOutcome,
     session::{Caller, IfBusy, state_of},
 };
 
@@ -28,6 +24,8 @@ struct ListedTool {
     name: String,
     description: String,
     input_schema: Value,
+    /// Calling it again does no harm.
+    read_only: bool,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -43,6 +41,8 @@ pub struct DirectCall {
     tool_call: NamedCall,
     /// For a tool that needs approval.
     approved: Option<bool>,
+    /// With `sessionId`: the `toolUseId` of the form that this submits. A form is submitted once.
+    form: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -68,6 +68,9 @@ struct Described {
 pub struct CallResult {
     content: Vec<TextContent>,
     is_error: bool,
+    /// For a form's submission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<CallOutcome>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -91,6 +94,7 @@ pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQu
         name: tool.name().into(),
         description: tool.definition.description.clone(),
         input_schema: tool.schema().clone(),
+        read_only: tool.definition.is_read_only,
     });
     Ok(Json(ToolList { tools: tools.collect() }))
 }
@@ -107,14 +111,16 @@ pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQu
 )]
 pub async fn call(State(api): Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Json<CallResult>> {
     let read = |body: &Body| {
-        let DirectCall { tool_call: NamedCall { name, arguments }, approved } = body.parse()?;
+        let DirectCall { tool_call: NamedCall { name, arguments }, approved, form } = body.parse()?;
         let approval = (approved == Some(true)).then(|| caller.approval());
-        Ok((Opening::Call { name, input: arguments.unwrap_or_default().into(), approval }, IfBusy::Queue))
+        Ok((Opening::Call { name, input: arguments.unwrap_or_default().into(), approval, form }, IfBusy::Queue))
     };
     let (request, call) = api.turn_request(&caller, &headers, body, read).await?;
-    let result = api.sessions.call_tool(&caller, request, call).await?;
+    let is_submission = matches!(call, Opening::Call { form: Some(_), .. });
+    let (result, outcome) = api.sessions.call_tool(&caller, request, call).await?;
     Ok(Json(CallResult {
         content: vec![TextContent { r#type: "text", text: result.text() }],
         is_error: result.is_error(),
+        outcome: is_submission.then_some(outcome),
     }))
 }

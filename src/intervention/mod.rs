@@ -9,7 +9,7 @@ pub mod terms;
 mod webhook;
 
 use async_trait::async_trait;
-pub use policies::{ApprovalRequest, Filters, Policies, Subject};
+pub use policies::{ApprovalRequest, Filters, Policies, Review, Subject};
 pub use rate_limit::{ToolLimit, TurnLimit};
 use serde_json::Value;
 
@@ -92,5 +92,10 @@ impl ToolCall {
     pub(crate) fn new(call: &ToolUse, tool: &Mounted) -> Self {
         let ToolUse { name, tool_use_id, input, .. } = call.clone();
         Self { name, tool_use_id, input, original_name: tool.definition.name.clone() }
+    }
+
+    pub(crate) fn of_client(call: &ToolUse) -> Self {
+        let ToolUse { name, tool_use_id, input, .. } = call.clone();
+        Self { original_name: name.clone(), name, tool_use_id, input }
     }
 }

@@ -19,15 +19,18 @@ pub enum Event {
 }
 
 /// The `session` event, which opens a turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TurnStart {
     pub session_id: String,
     pub turn_id: EventId,
+    /// The turn in which its answer began, if that was an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<EventId>,
 }
 
 /// The `done` event, which closes a turn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Done {
     pub session_id: String,
@@ -64,6 +67,9 @@ pub enum AgentEvent {
     MessageAdded { message: Arc<Message> },
     #[serde(rename = "messagesRemovedEvent", rename_all = "camelCase")]
     MessagesRemoved { tracking_ids: Vec<String> },
+    /// Another branch has become the active one. The events that follow say which messages leave and join.
+    #[serde(rename = "branchSwitchedEvent")]
+    BranchSwitched,
     #[serde(rename = "beforeModelCallEvent")]
     BeforeModelCall,
     #[serde(rename = "modelStreamUpdateEvent")]
@@ -96,6 +102,9 @@ pub enum AgentEvent {
         /// If the call needed approval and did not get it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         declined: Option<Declined>,
+        /// A front end's own id for the result that it gave.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        client_id: Option<String>,
     },
     #[serde(rename = "toolResultEvent")]
     ToolResult { result: ResultBlock },
@@ -163,7 +172,7 @@ pub struct Latency {
     pub latency_ms: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum StopReason {
     ToolUse,
@@ -178,6 +187,7 @@ pub enum StopReason {
     Interrupt,
     LimitTurns,
     // Also any reason that only a later version knows.
+    #[default]
     #[serde(other)]
     EndTurn,
 }
@@ -274,12 +284,20 @@ pub enum Action {
 #[serde(rename_all = "camelCase")]
 pub struct Interrupt {
     pub id: String,
-    /// The policy that asks.
+    /// The policy that asks for approval, or `clientTool` for a call that the caller is to run.
     pub name: String,
     pub reason: String,
     pub tool_use: ToolUse,
     #[serde(deserialize_with = "strictest_if_unknown")]
     pub approver: Approver,
+}
+
+impl Interrupt {
+    pub const CLIENT_TOOL: &str = "clientTool";
+
+    pub fn is_for_client(&self) -> bool {
+        self.name == Self::CLIENT_TOOL
+    }
 }
 
 fn strictest_if_unknown<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Approver, D::Error> {
@@ -306,6 +324,16 @@ pub struct Component {
     pub props: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub submit_to: Option<String>,
+    /// In a session's components: what this form has sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submission: Option<Submission>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Submission {
+    pub input: Value,
+    pub outcome: CallOutcome,
+    pub result: ToolResult,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -325,6 +353,11 @@ impl Event {
         }
     }
 
+    /// The turn's id, if this is a `session` event.
+    pub fn turn_started(&self) -> Option<EventId> {
+        if let Self::Session(start) = self { Some(start.turn_id) } else { None }
+    }
+
     pub fn parse(name: &[u8], data: &[u8]) -> serde_json::Result<Self> {
         match name {
             b"session" => super::from_stored(data).map(Self::Session),
@@ -341,6 +374,7 @@ impl AgentEvent {
             Self::BeforeInvocation => "beforeInvocationEvent",
             Self::MessageAdded { .. } => "messageAddedEvent",
             Self::MessagesRemoved { .. } => "messagesRemovedEvent",
+            Self::BranchSwitched => "branchSwitchedEvent",
             Self::BeforeModelCall => "beforeModelCallEvent",
             Self::ModelStreamUpdate { .. } => "modelStreamUpdateEvent",
             Self::ContentBlock { .. } => "contentBlockEvent",

@@ -24,7 +24,11 @@ pub struct Message {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Metadata {
+    /// The turn that added the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn_id: Option<super::EventId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// The provider and model that wrote the message. Signatures go back to it alone.
@@ -33,6 +37,21 @@ pub struct Metadata {
     /// The caller made this tool call, not the model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub direct: bool,
+    /// With `direct`: the id of the call that drew the form which this submits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<String>,
+    /// What the user was looking at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page_context: Option<Value>,
+    /// A front end's own id for the message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+    /// In a session's messages, if it has siblings: their `trackingId`s and its own, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub versions: Vec<String>,
+    /// On a session's last message, if it has children: their `trackingId`s.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<String>,
     /// Fields that only a later version knows.
     #[serde(flatten)]
     #[schema(ignore)]
@@ -131,6 +150,11 @@ impl Message {
         self.role == Role::User && self.content.iter().any(|block| block.as_text().is_some())
     }
 
+    /// The id that a front end gave it, or else its tracking id.
+    pub fn id_for_clients(&self) -> &str {
+        self.metadata.as_ref().and_then(|metadata| metadata.client_id.as_ref()).unwrap_or(&self.tracking_id)
+    }
+
     pub fn is_direct_call(&self) -> bool {
         self.metadata.as_ref().is_some_and(|metadata| metadata.direct)
     }
@@ -147,6 +171,13 @@ impl Block {
     pub fn as_call(&self) -> Option<&ToolUse> {
         match self {
             Self::ToolUse(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn as_result(&self) -> Option<&ToolResult> {
+        match self {
+            Self::ToolResult(result) => Some(result),
             _ => None,
         }
     }

@@ -6,13 +6,14 @@ use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Caller, Cursor, IfBusy, Intent, Refusal, Sessions, Started, TurnRequest, control::Signal, live::TurnEnds,
-    queue::Ticket, runner::Runner, state_of,
+    Caller, IfBusy, Intent, Refusal, Sessions, Started, TurnRequest, begin::Beginning, control::Signal, live::TurnEnds,
+    queue::Ticket, state_of,
 };
 use crate::{
-    agent::{History, Opening, Screened, State, Turn},
+    agent::{Base, Opening, Screened, State},
+    conversation::TurnKind,
     protocol::{EventId, Millis, Scope, new_uuid},
-    store::{Begin, Lease, Status, StoredSession, new_key},
+    store::{Status, StoredSession},
 };
 
 const MAX_WAITING: usize = 32;
@@ -21,7 +22,6 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 const RUNNING_POLL: Duration = Duration::from_secs(1);
 /// While the request ahead is being admitted.
 const ADMITTING_POLL: Duration = Duration::from_millis(20);
-const TITLE_MAX_CHARS: usize = 80;
 
 /// A request on its way in, and what it carries from one look at its session to the next.
 struct Admission<'a> {
@@ -68,7 +68,7 @@ impl Sessions {
             admission.check(&opening, &found).await?;
             if !found.is_free() {
                 admission.meet_busy(&found).await?;
-            } else if let Some(started) = admission.begin(opening, &found).await? {
+            } else if let Some(started) = Box::pin(admission.begin(opening, &found)).await? {
                 return Ok(started);
             }
             admission.wait(&found).await?;
@@ -145,8 +145,13 @@ impl<'a> Admission<'a> {
         }
         let session = sessions.find(self.caller, &first.session_id).await?;
         let cursor = sessions.read_turn(&session, None, Some(first.turn)).await?.ok_or(Refusal::EventsExpired)?;
+        let kind = match sessions.tree(&session).record(first.turn).await? {
+            Some(record) => record.kind,
+            None if first.turn == session.turn => state_of(&session).kind,
+            None => TurnKind::default(),
+        };
         let (key, secret) = (session.summary.key, session.secret);
-        Ok(Some(Started { key, session_id: first.session_id, secret, turn: first.turn, cursor }))
+        Ok(Some(Started { key, session_id: first.session_id, secret, turn: first.turn, kind, cursor }))
     }
 
     async fn check(&mut self, opening: &Opening, found: &Found) -> Result<(), Refusal> {
@@ -166,7 +171,7 @@ impl<'a> Admission<'a> {
         };
         // A slow store can put even the first look after such a pause. All three times are the database's.
         let since_arrival = self.arrived_at + 1..=self.sessions.agent.clock.now();
-        has_changed || matches!(opening, Opening::Message(_)) && since_arrival.contains(&paused.summary.updated_at)
+        has_changed || matches!(opening, Opening::Messages { .. }) && since_arrival.contains(&paused.summary.updated_at)
     }
 
     /// Refuses the request, cancels the running turn, or does nothing so that the request waits.
@@ -213,42 +218,22 @@ impl<'a> Admission<'a> {
         Ok(())
     }
 
-    /// `None` if another node got the session first.
+    /// `None` if the request has to look again.
     async fn begin(
         &mut self,
         opening: Opening,
         Found { session, state, .. }: &Found,
     ) -> Result<Option<Started>, Refusal> {
-        let (sessions, session, session_id) = (self.sessions, session.as_ref(), self.session_id.clone());
+        let (sessions, session) = (self.sessions, session.as_ref());
+        let base = match session {
+            Some(session) => sessions.tree(session).base_of(&opening).await?,
+            None => Base::default(),
+        };
         let slot = sessions.slots.take(state.context.user_id.as_ref())?;
         self.meter(state)?;
-        let turn_id = session.map_or(0, |session| session.last_event) + 1;
-        let history = match (session, &opening) {
-            (None, _) => History::default(),
-            (Some(session), Opening::Regenerate | Opening::Responses(..)) => {
-                sessions.history(session, turn_id, state.since_prompt).await?
-            }
-            (Some(session), _) => sessions.history(session, turn_id, 0).await?,
-        };
-        let (screened, _holds_up_drain) = sessions.ahead_of_drain(self.screen(opening, state)).await?;
-
-        let key = session.map_or_else(new_key, |session| session.summary.key);
-        let secret = session.map_or_else(new_secret, |session| session.secret.clone());
-        let begin = Begin {
-            session_id: session_id.clone(),
-            previous_turn: session.map(|session| session.turn),
-            owner: state.context.user_id.clone(),
-            secret: secret.clone(),
-            title: title(&screened),
-            idempotency: self.request.idempotency.clone(),
-        };
-        let trail = &self.request.trail;
-        let turn =
-            Turn::new(sessions.agent.clone(), Some(session_id.clone()), turn_id, state.clone(), history, &trail.parent);
-        let cursor = Cursor::new(sessions.live.attach(key), sessions.store.clone(), turn_id - 1, Some(turn_id));
-        let runner = Runner::new(sessions, session_id.clone(), Lease::new(key), turn_id, slot);
-        let has_begun = runner.launch(turn, screened, begin, &trail.request_id).await?;
-        Ok(has_begun.then_some(Started { key, session_id, secret, turn: turn_id, cursor }))
+        let (screened, _holds_up_drain) = sessions.ahead_of_drain(self.screen(&opening, state)).await?;
+        let (request, session_id) = (&self.request, &self.session_id);
+        Beginning { sessions, request, session_id, session, state, opening: &opening }.begin(screened, base, slot).await
     }
 
     fn meter(&mut self, state: &State) -> Result<(), Refusal> {
@@ -258,24 +243,13 @@ impl<'a> Admission<'a> {
         self.sessions.turn_limit.admit(state.context.user_id.as_ref()).map_err(Refusal::RateLimited)
     }
 
-    async fn screen(&mut self, opening: Opening, state: &State) -> Screened {
-        if let Some((_, screened)) = self.screened.as_ref().filter(|(earlier, _)| *earlier == opening) {
+    async fn screen(&mut self, opening: &Opening, state: &State) -> Screened {
+        if let Some((_, screened)) = self.screened.as_ref().filter(|(earlier, _)| earlier == opening) {
             return screened.clone();
         }
         let scope = Scope { session_id: Some(self.session_id.clone()), context: state.context.clone() };
-        let screened = self.sessions.agent.screen(opening.clone(), &scope).await;
-        self.screened.insert((opening, screened)).1.clone()
+        let client_tools = self.request.client_tools.as_deref();
+        let screened = self.sessions.agent.screen(opening.clone(), client_tools, state, &scope).await;
+        self.screened.insert((opening.clone(), screened)).1.clone()
     }
-}
-
-fn new_secret() -> Vec<u8> {
-    // From a generator that is fit for secrets, and that needs no system call.
-    [uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].iter().flat_map(|random| random.into_bytes()).collect()
-}
-
-/// The start of a message, on one line.
-fn title(screened: &Screened) -> String {
-    let Some(Opening::Message(text)) = &screened.opening else { return String::new() };
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.flat_map(|word| word.chars().chain([' '])).take(TITLE_MAX_CHARS).collect::<String>().trim_end().into()
 }

@@ -2,8 +2,8 @@
 
 use super::{Caller, Refusal, Sessions};
 use crate::{
-    agent::{Approval, InterruptResponse, Opening, State},
-    protocol::Context,
+    agent::{Approval, InterruptResponse, Opening, Place, Response, State},
+    protocol::{AgentEvent, Context, Event, Interrupt},
     store::{Status, StoredSession},
 };
 
@@ -23,11 +23,13 @@ impl Sessions {
     ) -> Result<(), Refusal> {
         let status = session.map(|session| session.summary.status);
         match opening {
-            Opening::Message(_) => Ok(()),
-            Opening::Regenerate if status != Some(Status::Running) && state.since_prompt == 0 => {
-                Err(Refusal::NothingToRegenerate)
+            Opening::Messages { place: Place::InPlaceOf(named), .. } | Opening::Regenerate(Some(named)) => {
+                self.check_message(session, named).await
             }
-            Opening::Regenerate => Ok(()),
+            Opening::Regenerate(None) if session.is_none() => Err(Refusal::NothingToRegenerate),
+            Opening::Retry if session.is_none() => Err(Refusal::NothingToRetry),
+            Opening::Call { form: Some(_), .. } if session.is_none() => Err(Refusal::NoForm),
+            Opening::Messages { .. } | Opening::Regenerate(None) | Opening::Retry | Opening::Dismissal => Ok(()),
             Opening::Responses(..) if status != Some(Status::Interrupted) => Err(Refusal::NothingToAnswer),
             Opening::Responses(responses, approval) => check_responses(responses, approval, state),
             Opening::Call { name, approval, .. } => {
@@ -35,6 +37,17 @@ impl Sessions {
                 if status == Some(Status::Interrupted) { Err(Refusal::ApprovalPending) } else { Ok(()) }
             }
         }
+    }
+
+    /// It comes before the wait, so that a request that names no message cancels nothing. The running turn's own
+    /// question can be named too.
+    async fn check_message(&self, session: Option<&StoredSession>, tracking_id: &str) -> Result<(), Refusal> {
+        let tree = self.tree(session.ok_or(Refusal::NoMessage)?);
+        let adds_it = |event: &Event| matches!(event, Event::Agent(AgentEvent::MessageAdded { message }) if message.tracking_id == tracking_id);
+        if !tree.is_running() || tree.opening_events().await?.iter().any(adds_it) {
+            return Ok(());
+        }
+        tree.named(tracking_id).await.map(drop)
     }
 
     async fn check_call(
@@ -45,7 +58,8 @@ impl Sessions {
         context: &Context,
     ) -> Result<(), Refusal> {
         let catalog = self.agent.tools.catalog().await;
-        let tool = catalog.find(name, context).ok_or_else(|| Refusal::NoTool(name.chars().take(100).collect()))?;
+        let tool = catalog.find(name, context).filter(|tool| !tool.definition.is_for_client());
+        let tool = tool.ok_or_else(|| Refusal::NoTool(name.chars().take(100).collect()))?;
         match (self.agent.policies.gate(tool), approval) {
             _ if !caller.is_trusted() && !catalog.is_form_target(name, context) => Err(Refusal::Forbidden(FORMS_ONLY)),
             (Some(needed), _) if needed > caller.approval().rank => Err(Refusal::Forbidden(BACKEND_ONLY)),
@@ -57,15 +71,21 @@ impl Sessions {
 
 fn check_responses(responses: &[InterruptResponse], approval: &Approval, state: &State) -> Result<(), Refusal> {
     let open: Vec<_> = state.interrupts().collect();
-    let response_to = |id: &String| responses.iter().find(|response| response.interrupt_id == *id);
+    let response_to = |open: &Interrupt| Some(&responses.iter().find(|given| given.interrupt_id == open.id)?.response);
+    let is_answered = |open: &&Interrupt| match response_to(open) {
+        Some(Response::Approve(_)) => !open.is_for_client(),
+        Some(Response::Result { .. }) => open.is_for_client(),
+        Some(Response::Decline(_)) => true,
+        None => false,
+    };
     if open.is_empty() {
         return Err(Refusal::NothingToAnswer);
     }
-    if responses.len() != open.len() || open.iter().any(|open| response_to(&open.id).is_none()) {
+    if responses.len() != open.len() || !open.iter().all(is_answered) {
         return Err(Refusal::WrongResponses(open.iter().map(|open| open.id.as_str()).collect::<Vec<_>>().join(", ")));
     }
-    let is_approved = |id| response_to(id).is_some_and(|response| response.approve);
-    if open.iter().any(|open| open.approver > approval.rank && is_approved(&open.id)) {
+    if open.iter().any(|open| open.approver > approval.rank && matches!(response_to(open), Some(Response::Approve(_))))
+    {
         return Err(Refusal::Forbidden(BACKEND_ONLY));
     }
     Ok(())

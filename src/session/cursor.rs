@@ -60,11 +60,6 @@ impl Sessions {
         self.open(session, position, Some(position)).await.map(Some)
     }
 
-    /// A cursor from the start of the turn `first` to the end of the turn `last`.
-    pub async fn read_turns(&self, session: &StoredSession, first: EventId, last: EventId) -> Result<Cursor, Refusal> {
-        self.open(session, first - 1, Some(last)).await
-    }
-
     /// A cursor on what follows `after`, or on all that is kept, turn after turn.
     pub async fn follow(&self, session: &StoredSession, after: Option<EventId>) -> Result<Cursor, Refusal> {
         check_not_ahead(session, after)?;

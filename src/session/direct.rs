@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Caller, Ended, Refusal, Sessions, Started, TurnRequest, checks::NOT_APPROVED_AS_IT_WOULD_RUN};
 use crate::{
-    agent::{Agent, History, Opening, Screened, State, Turn},
-    protocol::{AgentEvent, Batch, Event, Scope, ToolResult},
+    agent::{Agent, Base, History, Opening, Screened, State, Turn},
+    protocol::{AgentEvent, Batch, CallOutcome, Event, Scope, ToolResult},
 };
 
 impl Sessions {
@@ -14,7 +14,7 @@ impl Sessions {
         caller: &Caller,
         request: TurnRequest,
         call: Opening,
-    ) -> Result<ToolResult, Refusal> {
+    ) -> Result<(ToolResult, CallOutcome), Refusal> {
         // A key is kept with its turn, so a call that has one gets a session.
         let batches = if request.session_id.is_some() || request.idempotency.is_some() {
             read_to_end(self.start(caller, request, &call).await?).await?
@@ -38,7 +38,7 @@ impl Sessions {
         let slot = self.slots.take(state.context.user_id.as_ref())?;
         self.turn_limit.admit(state.context.user_id.as_ref()).map_err(Refusal::RateLimited)?;
         let scope = Scope { session_id: None, context: state.context.clone() };
-        let (screened, _holds_up_drain) = self.ahead_of_drain(self.agent.screen(call, &scope)).await?;
+        let (screened, _holds_up_drain) = self.ahead_of_drain(self.agent.screen(call, None, &state, &scope)).await?;
         let agent = self.agent.clone();
         let turn = Turn::new(agent.clone(), None, 1, state, History::default(), &request.trail.parent);
         // A task of its own: hanging up cancels nothing.
@@ -65,7 +65,7 @@ async fn read_to_end(Started { mut cursor, session_id, turn, .. }: Started) -> R
 async fn run_unstored(agent: &Agent, turn: Box<Turn>, screened: Screened) -> Vec<Batch> {
     let (outbox, mut batches) = (turn.outbox_reader(), Vec::new());
     let act = async {
-        if let Some(mut turn) = turn.open(screened).accept(agent) {
+        if let Some(mut turn) = turn.open(screened, Base::default()).accept(agent) {
             let outcome = turn.run().await;
             turn.close(outcome);
         }
@@ -80,7 +80,7 @@ async fn run_unstored(agent: &Agent, turn: Box<Turn>, screened: Screened) -> Vec
     batches
 }
 
-fn result_in(batches: &[Batch]) -> Result<ToolResult, Refusal> {
+fn result_in(batches: &[Batch]) -> Result<(ToolResult, CallOutcome), Refusal> {
     let mut problem = String::new();
     for (_, event) in batches.iter().flat_map(Batch::events) {
         match event {
@@ -88,11 +88,13 @@ fn result_in(batches: &[Batch]) -> Result<ToolResult, Refusal> {
             Event::Agent(AgentEvent::AfterToolCall { declined: Some(_), .. }) => {
                 return Err(Refusal::Forbidden(NOT_APPROVED_AS_IT_WOULD_RUN));
             }
-            Event::Agent(AgentEvent::ToolResult { result }) => return Ok(result.tool_result),
+            Event::Agent(AgentEvent::AfterToolCall { result, outcome, .. }) => {
+                return Ok((result.tool_result, outcome));
+            }
             Event::Agent(AgentEvent::Intervention(intervention)) => problem = intervention.reason,
             Event::Error(error) => problem = error.message,
             _ => {}
         }
     }
-    Ok(ToolResult::error("", problem))
+    Ok((ToolResult::error("", problem), CallOutcome::Refused))
 }

@@ -1,6 +1,8 @@
 //! Sessions: who may start a turn and when, the tasks that run turns, and the cursors that read them.
 
 mod admit;
+mod begin;
+mod branch;
 mod caller;
 mod checks;
 mod control;
@@ -8,13 +10,17 @@ mod cursor;
 mod direct;
 mod leases;
 mod live;
+mod page;
 mod queue;
 mod recovery;
 mod refusal;
 mod request;
 mod runner;
+mod sent;
 mod slots;
 mod stored;
+mod switch;
+mod tree;
 mod upkeep;
 
 use std::{sync::Arc, time::Duration};
@@ -23,17 +29,21 @@ pub use caller::Caller;
 use control::Signal;
 pub use cursor::{Cursor, Ended};
 use live::LiveSessions;
+pub use page::{PAGE, PageSize};
 use queue::Queues;
 pub use refusal::Refusal;
 pub use request::{IfBusy, Intent, Started, Trail, TurnRequest};
+pub use sent::Sent;
 use slots::Slots;
 pub use stored::{log_damage, read_stored, state_of};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub use tree::Tree;
 
 use crate::{
     agent::{Agent, History},
     config::Settings,
+    conversation::{Position, TurnKind},
     intervention::TurnLimit,
     protocol::{Context, EventId, plain_text},
     store::{Store, StoreError, StoredSession},
@@ -44,8 +54,6 @@ const CANCEL_WAIT: Duration = Duration::from_secs(2);
 /// How long a running turn, or a reader, waits for a store that is away.
 const STORE_WAIT: Duration = Duration::from_secs(60);
 const STORE_RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// Bounds what one turn reads, however long it is since the user last spoke.
-const MAX_SINCE_PROMPT: usize = 10_000;
 
 pub struct Sessions {
     pub agent: Arc<Agent>,
@@ -118,26 +126,9 @@ impl Sessions {
         Ok(is_cancelled)
     }
 
-    /// The text of the user's last message, in a session with no running turn.
-    pub async fn last_prompt(&self, session: &StoredSession) -> Result<Option<String>, Refusal> {
-        let history = self.history(session, EventId::MAX, state_of(session).since_prompt).await?;
-        Ok(history.messages.iter().rfind(|message| message.is_prompt()).map(|message| message.text()))
-    }
-
-    /// The messages before the event `before` that a turn may send, and `extra` more.
-    async fn history(&self, session: &StoredSession, before: EventId, extra: usize) -> Result<History, StoreError> {
-        let limit = self
-            .agent
-            .model_settings
-            .history_max_messages
-            .saturating_add(extra.min(MAX_SINCE_PROMPT))
-            .min(i32::MAX as usize);
-        let page = self.store.messages(session.summary.key, before, limit, usize::MAX).await?;
-        let read = page
-            .entries
-            .iter()
-            .filter_map(|entry| Some((entry.event, read_stored(&session.summary.id, "message", &entry.message)?)));
-        let (ids, messages) = read.unzip();
-        Ok(History { messages, ids, is_partial: page.has_older })
+    /// The messages that a turn which begins at `base` may send. Only one that brings a question can do without the last.
+    async fn history(&self, session: &StoredSession, base: Position, kind: TurnKind) -> Result<History, StoreError> {
+        let needs_prompt = !matches!(kind, TurnKind::Message | TurnKind::DirectCall);
+        self.tree(session).history(base.message, self.agent.model_settings.history_max_messages, needs_prompt).await
     }
 }

@@ -12,7 +12,8 @@ use super::{
     stored::{log_damage, read_stored},
 };
 use crate::{
-    agent::{Halt, History, State, Turn},
+    agent::{Halt, State, Turn},
+    conversation::TurnKind,
     store::{Claim, Status, StoreError, StoredSession},
     telemetry::{Span, metrics::METRICS},
 };
@@ -105,11 +106,12 @@ impl Runner {
         };
         let Some(session) = sessions.store.find(&self.session_id).await?.filter(is_ours) else { return Ok(None) };
         let state: Option<State> = read_stored(&self.session_id, "state", &session.state);
-        let since_prompt = state.as_ref().map_or(0, |state| state.since_prompt);
-        let history: Option<History> = self.unless_damaged(sessions.history(&session, id, since_prompt).await)?;
+        let base = state.as_ref().and_then(|state| state.base).unwrap_or(session.head);
+        // Format 1 does not say whether the turn has a question of its own.
+        let history = self.unless_damaged(sessions.history(&session, base, TurnKind::Retry).await)?;
         let has_start = state.is_some() && history.is_some();
 
-        let (state, history) = (state.unwrap_or_default(), history.unwrap_or_default());
+        let (state, history) = (State { base: Some(base), ..state.unwrap_or_default() }, history.unwrap_or_default());
         let session_id = Some(self.session_id.clone());
         let mut turn = Turn::new(sessions.agent.clone(), session_id, id, state, history, &Span::default());
         self.unless_damaged(self.replay_events(&mut turn).await)?;

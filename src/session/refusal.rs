@@ -26,10 +26,30 @@ pub enum Refusal {
     ApprovalPending,
     #[error("The session has no open interrupt, so responses has nothing to answer. Send a message instead.")]
     NothingToAnswer,
-    #[error("responses must answer each open interrupt exactly once. Their ids are: {0}.")]
+    #[error(
+        "responses must answer each open interrupt exactly once: an approval with approve, and a client's tool with output or error. Their ids are: {0}."
+    )]
     WrongResponses(String),
     #[error("The session has no user message to answer again. Send a message in place of regenerate.")]
     NothingToRegenerate,
+    #[error("The session's last turn neither failed nor was cancelled. Send a message, or regenerate.")]
+    NothingToRetry,
+    #[error("The request has no new message, and its last one has been answered. Send a new one, or regenerate.")]
+    NothingNew,
+    #[error(
+        "The session has no such message. fromMessage is the trackingId of a user's message; activeMessage, of any."
+    )]
+    NoMessage,
+    #[error("The session's active path has no such form for this tool. form is the toolUseId of the form's component.")]
+    NoForm,
+    #[error("This form has already been submitted. The session's components say with what.")]
+    AlreadySubmitted,
+    #[error("The active branch cannot change while a turn runs or is paused. End or answer that turn first.")]
+    CannotSwitch,
+    #[error("The message's text is larger than 1 MiB. Send less.")]
+    MessageTooLong,
+    #[error("{0}")]
+    Invalid(&'static str),
     #[error("{0}")]
     Forbidden(&'static str),
     #[error("That Idempotency-Key was used with another body. Use a new key for a new request.")]

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 
 use super::{Cursor, Refusal, Sessions};
 use crate::{
-    agent::Opening,
+    agent::{ClientTool, Opening},
+    conversation::TurnKind,
     protocol::{Context, EventId},
     store::{Idempotency, Key, StoredSession},
     telemetry::Span,
@@ -16,6 +17,8 @@ pub struct TurnRequest {
     pub session_id: Option<String>,
     pub if_busy: IfBusy,
     pub context: Option<Context>,
+    /// Absent in a continuation, which keeps those of the turn that it continues.
+    pub client_tools: Option<Vec<ClientTool>>,
     pub idempotency: Option<Idempotency>,
     pub trail: Trail,
 }
@@ -56,5 +59,6 @@ pub struct Started {
     pub session_id: String,
     pub secret: Vec<u8>,
     pub turn: EventId,
+    pub kind: TurnKind,
     pub cursor: Cursor,
 }

@@ -16,9 +16,10 @@ use super::{
     slots::Slot,
 };
 use crate::{
-    agent::{Closed, Halt, Opened, OutboxReader, Parcel, Screened, Turn},
+    agent::{Base, Closed, Halt, Opened, OutboxReader, Parcel, Screened, Turn},
+    conversation::{Node, Position},
     protocol::{EventId, to_json},
-    store::{Begin, End, Entry, Lease, Status, StoreError, Write},
+    store::{Begin, End, Label, Lease, Status, StoreError, StoredMessage, StoredTurn, Write},
 };
 
 pub struct Runner {
@@ -48,13 +49,14 @@ impl Runner {
         mut self,
         turn: Box<Turn>,
         screened: Screened,
+        base: Base,
         begin: Begin,
         request_id: &str,
     ) -> Result<bool, StoreError> {
         let span = tracing::info_span!("turn", session = self.session_id, turn = self.control.turn, request_id);
         let (runners, (tell_request, has_begun)) = (self.sessions.runners.clone(), oneshot::channel());
         let outbox = turn.outbox_reader();
-        let opened = span.in_scope(|| turn.open(screened));
+        let opened = span.in_scope(|| turn.open(screened, base));
         let begin = Box::new(begin);
         let task = async move {
             if let Some(turn) = Box::pin(self.store_opening(opened, &outbox, *begin, tell_request)).await {
@@ -174,11 +176,21 @@ async fn act(mut turn: Box<Turn>, control: Arc<Control>, can_hand_over: bool) ->
     Ok(Acted::ToTheEnd)
 }
 
-fn to_end(Closed { added, removed_from, is_paused }: Closed) -> End {
-    let added = added.into_iter().map(|(event, message, components)| Entry {
-        event,
+fn to_end(Closed { added, record, submission, is_paused }: Closed) -> End {
+    let to_row = |Node { id, parent, turn, message, components }| StoredMessage {
+        id,
+        parent,
+        turn,
+        tracking_id: message.tracking_id.clone(),
         message: to_json(&message).into(),
         components: (!components.is_empty()).then(|| to_json(&components).into()),
-    });
-    End { status: if is_paused { Status::Interrupted } else { Status::Idle }, removed_from, added: added.collect() }
+    };
+    let (id, last_message) = (record.id, record.last_message);
+    End {
+        status: if is_paused { Status::Interrupted } else { Status::Idle },
+        head: Position { message: last_message, turn: id },
+        messages: added.into_iter().map(to_row).collect(),
+        turn: Some(StoredTurn { id, previous: record.base.turn, last_message, record: to_json(&record) }),
+        labels: submission.into_iter().map(|(name, sent)| Label { name, turn: id, value: to_json(&sent) }).collect(),
+    }
 }

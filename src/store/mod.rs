@@ -11,12 +11,15 @@ use utoipa::ToSchema;
 
 use crate::{
     config::{StartError, StoreSettings},
+    conversation::Position,
     protocol::{Batch, Clock, EventId, Millis, now},
 };
 
 /// A read of the log ends with the batch that reaches either of these.
 const PAGE_BATCHES: usize = 256;
 const PAGE_BYTES: usize = 128 << 10;
+/// In one read. Turns that add no message could otherwise make it any length.
+const MAX_TURN_RECORDS: usize = 10_000;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -33,9 +36,23 @@ pub trait Store: Send + Sync {
     /// Fails while the store is away.
     async fn count(&self) -> Result<u64>;
 
-    /// The last `limit` messages that were added before the event `before`. The page ends with the one that reaches
-    /// `max_bytes`.
-    async fn messages(&self, session: Key, before: EventId, limit: usize, max_bytes: usize) -> Result<MessagePage>;
+    /// The end of the path to the message `last`, oldest first: at most `limit` messages, and none before the one that
+    /// reaches `max_bytes`.
+    async fn path(&self, session: Key, last: EventId, limit: usize, max_bytes: usize) -> Result<Vec<StoredMessage>>;
+
+    /// Oldest first, on any branch.
+    async fn messages(&self, session: Key, select: Select<'_>) -> Result<Vec<StoredMessage>>;
+
+    /// Each child's parent and tracking id. Those of one parent are oldest first.
+    async fn children(&self, session: Key, parents: &[EventId]) -> Result<Vec<(EventId, String)>>;
+
+    /// The end of the newest path that goes through that message.
+    async fn newest_branch(&self, session: Key, through: EventId) -> Result<Position>;
+
+    /// The records of the turns on the path to the turn `last`, from the turn `first` on, oldest first.
+    async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>>;
+
+    async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>>;
 
     /// A page of the batches that end after `after`.
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>>;
@@ -192,6 +209,8 @@ pub struct StoredSession {
     pub last_event: EventId,
     /// Events up to this one have expired.
     pub kept_after: EventId,
+    /// The end of the active path. A running turn moves it when it ends.
+    pub head: Position,
     /// The agent's, as JSON.
     pub state: String,
 }
@@ -202,13 +221,6 @@ impl StoredSession {
     }
 }
 
-#[derive(Default)]
-pub struct MessagePage {
-    /// Oldest first.
-    pub entries: Vec<Entry>,
-    pub has_older: bool,
-}
-
 pub struct Filter {
     pub owner: Option<String>,
     pub status: Option<Status>,
@@ -217,12 +229,42 @@ pub struct Filter {
     pub limit: usize,
 }
 
-/// A message, and the components that its calls drew, as JSON.
+/// A message in the tree. It and the components that its calls drew are JSON.
 #[derive(Clone, Debug)]
-pub struct Entry {
-    pub event: EventId,
+pub struct StoredMessage {
+    pub id: EventId,
+    pub parent: EventId,
+    pub turn: EventId,
+    pub tracking_id: String,
     pub message: Arc<str>,
     pub components: Option<Arc<str>>,
+}
+
+pub enum Select<'a> {
+    /// By their tracking ids.
+    Named(&'a [&'a str]),
+    /// By a turn that has ended.
+    AddedBy(EventId),
+}
+
+/// How a turn ended, kept for as long as its session.
+#[derive(Clone, Debug)]
+pub struct StoredTurn {
+    pub id: EventId,
+    /// The turn before it on its path.
+    pub previous: EventId,
+    pub last_message: EventId,
+    /// JSON.
+    pub record: String,
+}
+
+/// A fact that a turn left in its session, to be found by name from any branch. Several turns may use one name.
+#[derive(Clone, Debug)]
+pub struct Label {
+    pub name: String,
+    pub turn: EventId,
+    /// JSON.
+    pub value: String,
 }
 
 #[derive(Clone, Debug)]
@@ -252,6 +294,7 @@ pub struct Write {
 }
 
 /// Takes the lease, if the session is still as it was read.
+#[derive(Default)]
 pub struct Begin {
     pub session_id: String,
     /// `None` creates the session, with `owner` and `secret`.
@@ -261,13 +304,23 @@ pub struct Begin {
     /// Used if the session has none yet.
     pub title: String,
     pub idempotency: Option<Idempotency>,
+    pub labels: Vec<Label>,
 }
 
 pub struct End {
     pub status: Status,
-    /// Earlier turns' messages from this event on are taken back.
-    pub removed_from: Option<EventId>,
-    pub added: Vec<Entry>,
+    /// The end of the active path from now on.
+    pub head: Position,
+    pub messages: Vec<StoredMessage>,
+    pub turn: Option<StoredTurn>,
+    pub labels: Vec<Label>,
+}
+
+impl End {
+    /// It only moves the head.
+    pub fn at(head: Position) -> Self {
+        Self { status: Status::Idle, head, messages: Vec::new(), turn: None, labels: Vec::new() }
+    }
 }
 
 pub struct Claim {

@@ -32,8 +32,8 @@ impl Catalog {
     /// Where names clash, the earlier tool keeps its own.
     pub fn new(tools: &[Arc<Definition>]) -> Self {
         let mut named = IndexMap::new();
-        let mut awkward = Vec::new();
-        for tool in tools {
+        let (clients, mut awkward) = (tools.iter().filter(|tool| tool.is_for_client()), Vec::new());
+        for tool in tools.iter().filter(|tool| !tool.is_for_client()) {
             if legal_name(&tool.name) == tool.name && !named.contains_key(&tool.name) {
                 named.insert(tool.name.clone(), tool);
             } else {
@@ -60,6 +60,15 @@ impl Catalog {
             if let Some(target) = form.submit_to().and_then(|target| catalog.by_either_name(target)).cloned() {
                 catalog.mount(name, form, Some(target));
             }
+        }
+        catalog.with_client_tools(clients.cloned())
+    }
+
+    /// A server's tool keeps its name, and a client's tool of that name is left out.
+    pub fn with_client_tools(&self, tools: impl IntoIterator<Item = Arc<Definition>>) -> Self {
+        let mut catalog = Self(self.0.clone());
+        for tool in tools.into_iter().filter(|tool| !self.has(&tool.name)) {
+            catalog.mount(tool.name.clone(), &tool, None);
         }
         catalog
     }
@@ -103,6 +112,10 @@ impl Definition {
     /// Unlike the name that the model uses, this does not depend on which other tools there are.
     pub fn qualified_name(&self) -> String {
         format!("{}_{}", self.server.as_deref().unwrap_or("local"), self.name)
+    }
+
+    pub fn is_for_client(&self) -> bool {
+        self.handler.is_none()
     }
 
     pub fn submit_to(&self) -> Option<&str> {
@@ -151,7 +164,13 @@ impl Mounted {
             Drawing::Input { component, .. } => (component, call.input.clone()),
         };
         let submit_to = self.target.as_ref().map(|target| target.name().into());
-        Some(Component { tool_use_id: call.tool_use_id.clone(), component: component.clone(), props, submit_to })
+        Some(Component {
+            tool_use_id: call.tool_use_id.clone(),
+            component: component.clone(),
+            props,
+            submit_to,
+            submission: None,
+        })
     }
 }
 

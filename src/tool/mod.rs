@@ -60,7 +60,8 @@ pub struct Definition {
     /// A caller needs one of these. With `None`, it is for everyone.
     pub roles: Option<Vec<String>>,
     pub drawing: Option<Drawing>,
-    pub handler: Arc<dyn Handler>,
+    /// `None` for a tool that the client runs.
+    pub handler: Option<Arc<dyn Handler>>,
 }
 
 /// What the page draws after a call.
@@ -92,6 +93,10 @@ pub enum Failure {
 }
 
 impl Definition {
+    pub fn of_client(name: String, description: String, schema: Value) -> Self {
+        Self { name, server: None, description, schema, is_read_only: false, roles: None, drawing: None, handler: None }
+    }
+
     pub fn of<T: Tool>(tool: T) -> Self {
         let generator = schemars::generate::SchemaSettings::default().with(|settings| settings.meta_schema = None);
         let mut schema = generator.into_generator().into_root_schema_for::<T::Input>();
@@ -104,7 +109,7 @@ impl Definition {
             is_read_only: tool.is_read_only(),
             roles: None,
             drawing: None,
-            handler: Arc::new(Typed(tool)),
+            handler: Some(Arc::new(Typed(tool))),
         }
     }
 }

@@ -1,176 +1,262 @@
 //! Our events as AG-UI's.
 //!
-//! The protocol takes nothing back but by a snapshot of all messages, so the run keeps its own copy of them.
+//! The protocol takes nothing back but by a snapshot of all messages, so a run keeps its own copy of them. After a
+//! whole path's events, that copy is the history.
 
 use serde_json::{Value, json};
 
+use super::RunInput;
 use crate::{
-    http::frontend::Translator,
-    protocol::{AgentEvent, Block, Delta, Done, Event, Message, ModelEvent, StopReason, ToolUse},
+    conversation::TurnKind,
+    http::frontend::answer_id,
+    protocol::{
+        AgentEvent, Block, Delta, Done, Event, EventId, Interrupt, Message, ModelEvent, StopReason, ToolResult,
+        ToolUse, is_blank,
+    },
+    store::Key,
 };
 
+#[derive(Default)]
 pub struct Run {
+    session: Key,
     thread_id: String,
     run_id: String,
-    /// Of the id of every message that this turn makes, so that a replay makes the same ones.
+    /// Of the id of every message that the turn makes, so that a replay makes the same ones.
     prefix: String,
-    /// As the client should have them, up to the last whole reply.
-    messages: Vec<Value>,
-    /// The client already has part of this run.
-    is_replay: bool,
-    has_edited_calls: bool,
+    /// As the client should have them, up to the last whole reply. `None` until they are needed, if they are large.
+    messages: Option<Vec<Value>>,
+    /// The client's messages are not, or may not be, those from before the turn.
+    starts_with_snapshot: bool,
     /// Whole replies so far.
     step: usize,
-    /// Whether the part that is open is reasoning.
-    open: Option<bool>,
+    open: Option<Part>,
+    /// White space that may turn out to be a whole block, which is not kept and so must not be drawn.
+    blank_start: String,
+    has_drawn: bool,
     has_reasoned: bool,
+    /// The calls of this turn's last reply, as they were shown.
+    calls: Vec<ToolUse>,
 }
 
-impl Translator for Run {
-    fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
-        match event {
-            Event::Session(_) => {
-                out.push(json!({"type": "RUN_STARTED", "threadId": self.thread_id, "runId": self.run_id}));
-                out.extend(self.is_replay.then(|| self.snapshot()));
-            }
-            Event::Agent(event) => self.step(event, out),
-            Event::Done(done) => {
-                out.push(json!({
-                    "type": "RUN_FINISHED", "threadId": self.thread_id, "runId": self.run_id, "outcome": outcome(&done),
-                }));
-            }
-            Event::Error(error) => out.push(json!({"type": "RUN_ERROR", "message": error.message, "code": error.code})),
-        }
-    }
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Text,
+    Reasoning,
 }
 
 impl Run {
-    pub fn new(
-        thread_id: String,
-        run_id: String,
-        prefix: String,
-        mut messages: Vec<Value>,
-        has_edited_calls: bool,
-    ) -> Self {
-        let is_own = |message: &Value| message["id"].as_str().is_some_and(|id| id.starts_with(&prefix));
-        let is_replay = messages.iter().any(is_own);
-        // A snapshot removes no reasoning unless it holds some, so this turn's is emptied rather than left out.
-        messages.retain(|message| message.is_object() && (!is_own(message) || message["role"] == "reasoning"));
-        messages.iter_mut().filter(|message| is_own(message)).for_each(|message| message["content"] = "".into());
-        Self {
-            thread_id,
-            run_id,
-            prefix,
-            messages,
-            is_replay,
-            has_edited_calls,
-            step: 0,
-            open: None,
-            has_reasoned: false,
+    pub fn new(session: Key, turn: EventId, kind: TurnKind, input: RunInput) -> Self {
+        let RunInput { thread_id, run_id, mut messages, last_answer_id } = input;
+        let prefix = answer_id(session, turn) + "-";
+        let is_replay = last_answer_id.is_some_and(|id| id.starts_with(&prefix));
+        // These take messages off the path or bring back finished steps, which the client's list does not show.
+        let is_again = matches!(kind, TurnKind::Regenerate | TurnKind::Retry);
+        messages.take_if(|_| is_again);
+        Self { session, thread_id, run_id, messages, starts_with_snapshot: is_replay || is_again, ..Self::default() }
+    }
+
+    pub fn catching_up(session: Key, RunInput { thread_id, run_id, .. }: RunInput, messages: Vec<Value>) -> Self {
+        Self { session, thread_id, run_id, messages: Some(messages), starts_with_snapshot: true, ..Self::default() }
+    }
+
+    pub fn draw(session: Key, events: Vec<Event>) -> Vec<Value> {
+        let mut run = Self { session, messages: Some(Vec::new()), ..Self::default() };
+        for event in events {
+            if let Event::Agent(AgentEvent::MessageAdded { message }) = &event
+                && message.is_prompt()
+            {
+                run.keep(json!({"id": message.id_for_clients(), "role": "user", "content": message.text()}));
+            }
+            run.push(event, &mut Vec::new());
+        }
+        run.messages.unwrap_or_default()
+    }
+
+    pub fn lacks_messages_for(&mut self, event: &Event) -> Option<&mut Option<Vec<Value>>> {
+        let needs_snapshot = match event {
+            Event::Session(_) => self.starts_with_snapshot,
+            Event::Agent(AgentEvent::AfterModelCall { error: Some(_), .. }) => self.has_drawn,
+            _ => false,
+        };
+        Some(&mut self.messages).filter(|messages| needs_snapshot && messages.is_none())
+    }
+
+    pub fn push(&mut self, event: Event, out: &mut Vec<Value>) {
+        match event {
+            Event::Session(start) => {
+                (self.prefix, self.step) = (answer_id(self.session, start.turn_id) + "-", 0);
+                out.push(json!({"type": "RUN_STARTED", "threadId": self.thread_id, "runId": self.run_id}));
+                if self.starts_with_snapshot {
+                    self.forget_own_messages();
+                    out.push(self.snapshot());
+                }
+            }
+            Event::Agent(event) => self.step(event, out),
+            Event::Done(done) => out.push(json!({
+                "type": "RUN_FINISHED", "threadId": self.thread_id, "runId": self.run_id, "outcome": outcome(&done),
+                "usage": (done.usage.total_tokens > 0).then_some([done.usage]),
+            })),
+            Event::Error(error) => out.push(json!({"type": "RUN_ERROR", "message": error.message, "code": error.code})),
         }
     }
 
     fn step(&mut self, event: AgentEvent, out: &mut Vec<Value>) {
         match event {
             AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockDelta { delta } } => match delta {
-                Delta::Text { text } => self.say(false, text, out),
-                Delta::Reasoning { text } => self.say(true, text, out),
+                Delta::Text { text } => self.say(Part::Text, text, out),
+                Delta::Reasoning { text } => self.say(Part::Reasoning, text, out),
                 // A call is shown once it is whole.
                 Delta::ToolInput { .. } | Delta::Unknown => {}
             },
-            AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockStop } => self.close(out),
-            AgentEvent::AfterModelCall { error: Some(_), .. } => {
-                self.close(out);
-                self.keep_reasoning(String::new());
-                out.push(self.snapshot());
-            }
+            AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockStop } => self.close_part(out),
+            AgentEvent::AfterModelCall { error: Some(_), .. } => self.take_back_attempt(out),
             AgentEvent::ModelMessage { message, .. } => self.finish_reply(&message, out),
-            // Only a step that was paused comes before any reply.
-            AgentEvent::BeforeTools { message } if self.step == 0 && self.has_edited_calls => {
-                message.calls().for_each(|call| self.correct_call(call, out))
-            }
-            // A policy may have changed the input, and the user must approve what will run.
+            AgentEvent::BeforeTools { message } if message.is_direct_call() => self.finish_reply(&message, out),
+            AgentEvent::BeforeToolCall { tool_use } => self.correct_call(&tool_use, out),
             AgentEvent::Interrupt { interrupt } => self.correct_call(&interrupt.tool_use, out),
-            AgentEvent::ToolResult { result } => {
-                let (call, content) = (&result.tool_result.tool_use_id, result.tool_result.text());
-                let id = format!("{}result-{call}", self.prefix);
-                out.push(json!({
-                    "type": "TOOL_CALL_RESULT", "messageId": id, "toolCallId": call, "role": "tool", "content": content,
-                }));
-                self.messages.push(json!({"id": id, "role": "tool", "toolCallId": call, "content": content}));
+            AgentEvent::AfterToolCall { result, client_id, .. } => {
+                self.show_result(&result.tool_result, client_id, out)
             }
             AgentEvent::Component(component) => {
                 out.push(json!({"type": "CUSTOM", "name": "component", "value": component}))
             }
-            AgentEvent::Intervention(note) => {
-                out.push(json!({"type": "CUSTOM", "name": "intervention", "value": note}))
+            AgentEvent::Intervention(intervention) => {
+                out.push(json!({"type": "CUSTOM", "name": "intervention", "value": intervention}))
             }
             _ => {}
         }
     }
 
-    fn id(&self, is_reasoning: bool) -> String {
-        format!("{}{}-{}", self.prefix, if is_reasoning { "reasoning" } else { "reply" }, self.step)
+    fn id(&self, part: Part) -> String {
+        format!("{}{}-{}", self.prefix, if part == Part::Reasoning { "reasoning" } else { "reply" }, self.step)
     }
 
     fn snapshot(&self) -> Value {
-        json!({"type": "MESSAGES_SNAPSHOT", "messages": self.messages})
+        json!({"type": "MESSAGES_SNAPSHOT", "messages": self.messages.as_deref().unwrap_or_default()})
     }
 
-    fn say(&mut self, is_reasoning: bool, delta: String, out: &mut Vec<Value>) {
-        let (id, (kind, role)) =
-            (self.id(is_reasoning), if is_reasoning { ("REASONING", "reasoning") } else { ("TEXT", "assistant") });
-        if self.open.replace(is_reasoning).is_none() {
-            out.extend(is_reasoning.then(|| json!({"type": "REASONING_START", "messageId": id})));
+    /// A snapshot removes no reasoning unless it holds some, so this turn's is emptied rather than left out.
+    fn forget_own_messages(&mut self) {
+        let Self { messages: Some(messages), prefix, .. } = self else { return };
+        let is_own = |message: &Value| message["id"].as_str().is_some_and(|id| id.starts_with(&**prefix));
+        messages.retain(|message| message.is_object() && (!is_own(message) || message["role"] == "reasoning"));
+        messages.iter_mut().filter(|message| is_own(message)).for_each(|message| message["content"] = "".into());
+    }
+
+    /// As the client does, it replaces a message of this turn or step that has the same id.
+    fn keep(&mut self, message: Value) {
+        let Some(messages) = &mut self.messages else { return };
+        let mut since_question = messages.iter_mut().rev().take_while(|known| known["role"] != "user");
+        match since_question.find(|known| known["id"] == message["id"]) {
+            Some(known) => *known = message,
+            None => messages.push(message),
+        }
+    }
+
+    fn say(&mut self, part: Part, mut delta: String, out: &mut Vec<Value>) {
+        let (kind, role) = if part == Part::Reasoning { ("REASONING", "reasoning") } else { ("TEXT", "assistant") };
+        let id = self.id(part);
+        if self.open.is_none() {
+            self.blank_start += &delta;
+            if is_blank(&delta) {
+                return;
+            }
+            (self.open, self.has_drawn, delta) = (Some(part), true, std::mem::take(&mut self.blank_start));
+            self.has_reasoned |= part == Part::Reasoning;
+            out.extend((part == Part::Reasoning).then(|| json!({"type": "REASONING_START", "messageId": id})));
             out.push(json!({"type": format!("{kind}_MESSAGE_START"), "messageId": id, "role": role}));
         }
-        self.has_reasoned |= is_reasoning;
         out.push(json!({"type": format!("{kind}_MESSAGE_CONTENT"), "messageId": id, "delta": delta}));
     }
 
-    fn close(&mut self, out: &mut Vec<Value>) {
-        let Some(is_reasoning) = self.open.take() else { return };
-        let ends: &[_] = if is_reasoning { &["REASONING_MESSAGE_END", "REASONING_END"] } else { &["TEXT_MESSAGE_END"] };
-        out.extend(ends.iter().map(|end| json!({"type": end, "messageId": self.id(is_reasoning)})));
+    fn close_part(&mut self, out: &mut Vec<Value>) {
+        self.blank_start.clear();
+        let Some(part) = self.open.take() else { return };
+        let ends: &[_] =
+            if part == Part::Reasoning { &["REASONING_MESSAGE_END", "REASONING_END"] } else { &["TEXT_MESSAGE_END"] };
+        out.extend(ends.iter().map(|end| json!({"type": end, "messageId": self.id(part)})));
+    }
+
+    fn take_back_attempt(&mut self, out: &mut Vec<Value>) {
+        self.close_part(out);
+        self.keep_reasoning(String::new());
+        self.forget_later_replies();
+        out.extend(std::mem::take(&mut self.has_drawn).then(|| self.snapshot()));
+    }
+
+    /// Messages that were read from the store just now may be ahead of the events.
+    fn forget_later_replies(&mut self) {
+        let (id, Some(messages)) = (self.id(Part::Text), &mut self.messages) else { return };
+        messages.truncate(messages.iter().rposition(|message| message["id"] == id).unwrap_or(messages.len()));
     }
 
     fn keep_reasoning(&mut self, content: String) {
         if std::mem::take(&mut self.has_reasoned) {
-            let id = self.id(true);
-            self.messages.retain(|message| message["id"] != id);
-            self.messages.push(json!({"id": id, "role": "reasoning", "content": content}));
+            self.keep(json!({"id": self.id(Part::Reasoning), "role": "reasoning", "content": content}));
         }
     }
 
     fn finish_reply(&mut self, message: &Message, out: &mut Vec<Value>) {
-        let reasoning = message
-            .content
-            .iter()
-            .filter_map(|block| if let Block::Reasoning(reasoning) = block { Some(&*reasoning.text) } else { None });
+        let reasoning = message.content.iter().filter_map(|block| match block {
+            Block::Reasoning(reasoning) if !is_blank(&reasoning.text) => Some(reasoning.text.as_str()),
+            _ => None,
+        });
         self.keep_reasoning(reasoning.collect());
-        let (id, text) = (self.id(false), message.text());
+        let (id, text) = (self.id(Part::Text), message.text());
+        self.calls = message.calls().cloned().collect();
         let mut kept = json!({"id": id, "role": "assistant"});
         if !text.is_empty() {
             kept["content"] = text.into();
         }
-        if message.calls().next().is_some() {
-            message.calls().for_each(|call| show_call(call, &id, out));
+        if !self.calls.is_empty() {
+            message.calls().for_each(|call| show_call(call, Some(&id), out));
             kept["toolCalls"] = message.calls().map(listed).collect();
         }
-        self.messages.push(kept);
-        self.step += 1;
+        if kept.get("content").or(kept.get("toolCalls")).is_some() {
+            self.keep(kept);
+        }
+        (self.step, self.has_drawn) = (self.step + 1, false);
     }
 
-    /// Sent again under its id, a call replaces the client's copy.
+    /// The index of the message that holds a call.
+    fn holder_of(&self, call: &str) -> Option<usize> {
+        let holds = |message: &Value| {
+            message["toolCalls"].as_array().is_some_and(|calls| calls.iter().any(|known| known["id"] == call))
+        };
+        self.messages.as_ref()?.iter().rposition(holds)
+    }
+
+    /// Shows the input that really runs, or that is to be approved. Sent again, a call replaces the client's copy.
     fn correct_call(&mut self, call: &ToolUse, out: &mut Vec<Value>) {
-        for holder in &mut self.messages {
-            let parent = holder["id"].as_str().unwrap_or_default().to_owned();
-            for known in holder.get_mut("toolCalls").and_then(Value::as_array_mut).into_iter().flatten() {
-                if known["id"] == call.tool_use_id && *known != listed(call) {
-                    *known = listed(call);
-                    show_call(call, &parent, out);
-                }
+        let Some(index) = self.holder_of(&call.tool_use_id) else {
+            let is_as_shown = self.calls.contains(call);
+            return if self.messages.is_none() && !is_as_shown {
+                show_call(call, None, out)
+            };
+        };
+        let Some(holder) = self.messages.as_mut().map(|messages| &mut messages[index]) else { return };
+        let parent = holder["id"].as_str().map(String::from);
+        for known in holder["toolCalls"].as_array_mut().into_iter().flatten() {
+            if known["id"] == call.tool_use_id && known["function"] != listed(call)["function"] {
+                *known = listed(call);
+                show_call(call, parent.as_ref(), out);
             }
+        }
+    }
+
+    /// The result of a front end's own tool replaces the message that brought it, with what the model was told.
+    fn show_result(&mut self, result: &ToolResult, client_id: Option<String>, out: &mut Vec<Value>) {
+        let (call, content) = (&result.tool_use_id, result.text());
+        let id = client_id.unwrap_or_else(|| format!("{}result-{call}", self.prefix));
+        out.push(json!({"type": "TOOL_CALL_RESULT", "messageId": id, "toolCallId": call, "role": "tool", "content": content}));
+        let (holder, Some(messages)) = (self.holder_of(call), &mut self.messages) else { return };
+        // The client puts it behind its call's other results.
+        let first = holder.map_or(messages.len(), |holder| holder + 1);
+        let results = messages[first..].iter().take_while(|message| message["role"] == "tool").count();
+        let kept = json!({"id": id, "role": "tool", "toolCallId": call, "content": content});
+        match messages[first..first + results].iter_mut().find(|known| known["id"] == id) {
+            Some(known) => *known = kept,
+            None => messages.insert(first + results, kept),
         }
     }
 }
@@ -182,7 +268,7 @@ fn listed(call: &ToolUse) -> Value {
     })
 }
 
-fn show_call(call: &ToolUse, parent: &str, out: &mut Vec<Value>) {
+fn show_call(call: &ToolUse, parent: Option<&String>, out: &mut Vec<Value>) {
     let id = &call.tool_use_id;
     out.push(
         json!({"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": call.name, "parentMessageId": parent}),
@@ -191,13 +277,17 @@ fn show_call(call: &ToolUse, parent: &str, out: &mut Vec<Value>) {
     out.push(json!({"type": "TOOL_CALL_END", "toolCallId": id}));
 }
 
+/// A front end answers its own tools with `tool` messages, so only approvals are interrupts here.
 fn outcome(done: &Done) -> Value {
-    let interrupts = done.interrupts.iter().map(|open| {
-        json!({"id": open.id, "reason": "tool_call", "toolCallId": open.tool_use.tool_use_id, "message": open.reason})
-    });
+    let (for_client, approvals): (Vec<_>, Vec<_>) = done.interrupts.iter().partition(|open| open.is_for_client());
+    let describe = |open: &Interrupt| json!({"id": open.id, "reason": "tool_call", "toolCallId": open.tool_use.tool_use_id, "message": open.reason});
+    let pending: Vec<_> = for_client.iter().map(|open| &open.tool_use.tool_use_id).collect();
     match done.stop_reason {
-        StopReason::Interrupt => json!({"type": "interrupt", "interrupts": interrupts.collect::<Value>()}),
         StopReason::Cancelled => json!({"type": "cancelled"}),
+        _ if !approvals.is_empty() => {
+            json!({"type": "interrupt", "interrupts": approvals.into_iter().map(describe).collect::<Value>()})
+        }
+        _ if !pending.is_empty() => json!({"type": "success", "pendingToolCallIds": pending}),
         _ => json!({"type": "success"}),
     }
 }

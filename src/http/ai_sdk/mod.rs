@@ -1,132 +1,117 @@
-//! The Vercel AI SDK's UI message stream, as a view of the log.
+//! The Vercel AI SDK's UI messages, as a view of the conversation.
 
 mod chunks;
+mod messages;
+mod request;
 
 use axum::{
-    extract::State,
-    http::{HeaderMap, StatusCode},
+    Json,
+    extract::{Request, State},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
-use chunks::{Chunks, Inherited};
-use serde::Deserialize;
-use utoipa::ToSchema;
-use validator::Validate;
+use chunks::Chunks;
+use request::AiSdkRequest;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Api, Shared,
     error::{ApiError, Result},
-    extract::{Body, Segment},
-    frontend::{ANSWER_PREFIX, PostedPart, Translated, answer_id, user_text},
+    extract::{Query, Segment, parameter},
+    frontend::{self, FrontEnd, Posted, Submitted, Translated, answer_id},
     sse,
 };
 use crate::{
-    agent::{InterruptResponse, Opening},
-    protocol::plain_text,
-    session::{Caller, Cursor, IfBusy, Intent, Refusal, Sessions, state_of},
-    store::{Status, StoredSession},
+    conversation::TurnKind,
+    protocol::{Event, EventId},
+    session::{Caller, Cursor, Refusal},
+    store::{Key, StoredSession},
     telemetry::metrics::METRICS,
 };
 
-/// History comes from the store: only the last message is read. `execution_context` is read as on `/chat`.
-#[derive(Deserialize, Validate, ToSchema)]
+impl FrontEnd for Chunks {
+    const SESSION_FIELD: &str = "id";
+    const TRAILER: &str = "data: [DONE]\n\n";
+    /// The id of the message that the request continues.
+    type Extra = Option<String>;
+
+    fn read(body: &[u8]) -> Result<(Posted, Self::Extra)> {
+        request::read(body)
+    }
+
+    fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
+        self.push(event, out);
+    }
+
+    fn history(session: Key, events: Vec<Event>) -> Vec<Value> {
+        messages::draw(session, events)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-#[schema(example = json!({
-    "id": "chat-1", "messages": [{"role": "user", "parts": [{"type": "text", "text": "Hello"}]}],
-}))]
-pub struct AiSdkRequest {
-    /// The session.
-    #[validate(custom(function = plain_text))]
-    id: String,
-    messages: Vec<UiMessage>,
-    /// `regenerate-message` answers the last user message again.
-    trigger: Option<String>,
-    /// The message that an approval continues.
-    message_id: Option<String>,
+pub struct AiSdkHistory {
+    /// `UIMessage`s, for `useChat` to start with.
+    #[schema(value_type = Vec<Object>)]
+    messages: Vec<Value>,
+    /// As `before`, it gives older messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    older_cursor: Option<String>,
 }
 
-#[derive(Deserialize, ToSchema)]
-struct UiMessage {
-    role: String,
-    parts: Vec<PostedPart>,
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct HistoryQuery {
+    /// An earlier answer's `olderCursor`.
+    before: Option<String>,
 }
 
-impl AiSdkRequest {
-    fn opening(&self, caller: &Caller) -> Result<Opening> {
-        let last = self.messages.last();
-        if self.trigger.as_deref() == Some("regenerate-message") {
-            return Ok(Opening::Regenerate);
-        }
-        if let Some(last) = last.filter(|last| last.role == "user") {
-            return user_text(&last.parts).map(Opening::Message);
-        }
-        let responded =
-            last.iter().flat_map(|last| &last.parts).filter(|part| part.state.as_deref() == Some("approval-responded"));
-        let answers: Vec<_> = responded
-            .filter_map(|part| part.approval.as_ref())
-            .map(|given| InterruptResponse {
-                interrupt_id: given.id.clone(),
-                approve: given.approved == Some(true),
-                input: None,
-                reason: given.reason.clone(),
-            })
-            .collect();
-        if answers.is_empty() {
-            return Err(ApiError::bad_request(
-                "messages must end with a user message, or with one that answers an approval.",
-            ));
-        }
-        Ok(Opening::Responses(answers, caller.approval()))
-    }
-
-    /// Empty if the last of them has no usable text.
-    fn prompts(&self) -> Vec<String> {
-        let asked = self.messages.iter().filter(|message| message.role == "user");
-        let texts: Vec<_> = asked.map(|message| user_text(&message.parts).ok()).collect();
-        match texts.last() {
-            Some(Some(_)) => texts.into_iter().flatten().collect(),
-            _ => Vec::new(),
-        }
-    }
-}
-
-/// It regenerates even when its question never reached us. It has the user's messages as the front end shows them.
-struct RetryButton(Vec<String>);
-
-#[async_trait::async_trait]
-impl Intent for RetryButton {
-    async fn opening(
-        &self,
-        sessions: &Sessions,
-        session: Option<&StoredSession>,
-    ) -> std::result::Result<Opening, Refusal> {
-        let Some((last, earlier)) = self.0.split_last() else { return Ok(Opening::Regenerate) };
-        let stored = match session {
-            Some(session) if session.is_running() => return Ok(Opening::Regenerate),
-            Some(session) => sessions.last_prompt(session).await?,
-            None => None,
-        };
-        let never_arrived = stored.is_none_or(|stored| stored != *last && earlier.contains(&stored));
-        Ok(if never_arrived { Opening::Message(last.clone()) } else { Opening::Regenerate })
-    }
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ResumeQuery {
+    /// Replay the latest answer even if it has ended.
+    #[param(value_type = Option<bool>)]
+    ended: Option<String>,
 }
 
 impl Api {
-    async fn check_is_latest_answer(&self, caller: &Caller, request: &AiSdkRequest) -> Result<()> {
-        if let Some(asked_for) = request.message_id.as_ref().filter(|id| id.starts_with(ANSWER_PREFIX))
-            && let Some(session) = self.sessions.look_up(caller, &request.id).await?
-            && ![state_of(&session).answer_began, session.turn]
-                .iter()
-                .any(|&turn| *asked_for == answer_id(session.summary.key, turn))
-        {
-            let error = "messageId names an earlier answer. Only the latest can be regenerated.";
-            return Err(ApiError::new(StatusCode::CONFLICT, "not_the_latest_answer", error));
-        }
-        Ok(())
+    fn stream_chunks(&self, session_id: String, chunks: Chunks, first: Vec<Event>, cursor: Option<Cursor>) -> Response {
+        let view = Translated::new(chunks, &self.sessions, session_id, first);
+        ([("x-vercel-ai-ui-message-stream", "v1")], sse::respond(cursor, view)).into_response()
     }
-}
 
-fn respond(cursor: Cursor, chunks: Chunks) -> Response {
-    ([("x-vercel-ai-ui-message-stream", "v1")], sse::respond(cursor, Translated(chunks))).into_response()
+    /// From its start, since the client empties the message first. Turns that have ended come from the conversation.
+    async fn replay_latest_answer(&self, session: &StoredSession) -> Result<Option<Response>> {
+        let ended = self.sessions.tree(session).latest_answer(frontend::HISTORY_PAGE).await?;
+        let (cursor, last_turn) = match ended.iter().rev().find_map(Event::turn_started) {
+            _ if session.is_running() => (self.sessions.read_turn(session, None, None).await?, session.turn),
+            Some(last_turn) => (None, last_turn),
+            None => return Ok(None),
+        };
+        let chunks = Chunks::new(session.summary.key, last_turn, None);
+        Ok(Some(self.stream_chunks(session.summary.id.clone(), chunks, ended, cursor)))
+    }
+
+    /// A request that is posted again gets the answer that it was first given, if that is still the latest.
+    async fn answer_again(&self, caller: &Caller, session_id: &str, posted: &Posted) -> Result<Response> {
+        let (session, true) = (self.sessions.look_up(caller, session_id).await?, posted.ends_with_user_message())
+        else {
+            return Err(match posted.responses.is_empty() {
+                true => {
+                    ApiError::bad_request("messages must end with a user message, or with one that answers a call.")
+                }
+                false => Refusal::NothingToAnswer.into(),
+            });
+        };
+        let (session, id) =
+            (session.ok_or(Refusal::NoSession)?, posted.last_user_message().and_then(|last| last.id.as_deref()));
+        if !self.sessions.tree(&session).was_asked_last(id.unwrap_or_default()).await? {
+            return Err(Refusal::NothingNew.into());
+        }
+        self.replay_latest_answer(&session).await?.ok_or(Refusal::NothingNew.into())
+    }
 }
 
 /// Run a turn for the Vercel AI SDK's `useChat`
@@ -135,45 +120,71 @@ fn respond(cursor: Cursor, chunks: Chunks) -> Response {
     request_body = AiSdkRequest,
     responses((status = 200, description = "UI message chunks", body = Object, content_type = "text/event-stream")),
 )]
-pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Response> {
-    let mut posted = None;
-    let read = |body: &Body| Ok((posted.insert(body.parse::<AiSdkRequest>()?).opening(&caller)?, IfBusy::Queue));
-    let (request, opening) = api.turn_request(&caller, &headers, body.with_session_from("id"), read).await?;
-    let is_answer = matches!(opening, Opening::Responses(..));
-    let started = if let (Opening::Regenerate, Some(posted)) = (&opening, &posted) {
-        api.check_is_latest_answer(&caller, posted).await?;
-        api.sessions.start(&caller, request, &RetryButton(posted.prompts())).await?
-    } else {
-        api.sessions.start(&caller, request, &opening).await?
-    };
-    let chunks = match posted.and_then(|posted| posted.message_id) {
-        message_id if is_answer => Chunks::new(message_id, started.turn, Inherited::Known),
-        _ => Chunks::new(Some(answer_id(started.key, started.turn)), started.turn, Inherited::Foreign),
-    };
-    Ok(respond(started.cursor, chunks))
+pub async fn chat(State(api): Shared, caller: Caller, request: Request) -> Result<Response> {
+    let Submitted { session_id, posted, extra: message_id, started } =
+        Box::pin(api.submit::<Chunks>(&caller, request)).await?;
+    let Some(started) = started else { return Box::pin(api.answer_again(&caller, &session_id, &posted)).await };
+    if started.kind == TurnKind::Retry {
+        // The client has dropped the failed answer, with the steps that had finished.
+        let session = api.sessions.find(&caller, &session_id).await?;
+        return Box::pin(api.replay_latest_answer(&session)).await?.ok_or(Refusal::NoSession.into());
+    }
+    let continued = (started.kind == TurnKind::Responses)
+        .then(|| message_id.unwrap_or_else(|| answer_id(started.key, started.turn)));
+    Ok(api.stream_chunks(
+        session_id,
+        Chunks::new(started.key, started.turn, continued),
+        Vec::new(),
+        Some(started.cursor),
+    ))
 }
 
-/// Replay the message that is being written, from its start
+/// A chat's messages, for `useChat`
+///
+/// An unknown id gives an empty list. A running turn's question is included, and its answer comes by resuming.
+#[utoipa::path(
+    get, path = "/ai-sdk/chat/{id}", tag = "front ends", operation_id = "ai_sdk_history",
+    params(("id" = String, Path), HistoryQuery),
+    responses((status = 200, description = "The active path", body = AiSdkHistory)),
+)]
+pub async fn history(
+    State(api): Shared,
+    caller: Caller,
+    Segment(id): Segment,
+    Query(query): Query<HistoryQuery>,
+) -> Result<Json<AiSdkHistory>> {
+    let session = api.sessions.look_up(&caller, &id).await?;
+    let before = parameter("before", query.before.as_deref(), "an olderCursor", |text| text.parse::<EventId>().ok())?;
+    let (messages, older) = match session {
+        Some(session) => frontend::history::<Chunks>(&api.sessions, &session, before).await?,
+        None => (Vec::new(), None),
+    };
+    Ok(Json(AiSdkHistory { messages, older_cursor: older.map(|id| id.to_string()) }))
+}
+
+/// Replay the answer that is being written, from its start
 #[utoipa::path(
     get, path = "/ai-sdk/chat/{id}/stream", tag = "front ends", operation_id = "ai_sdk_resume",
-    params(("id" = String, Path)),
+    params(("id" = String, Path), ResumeQuery),
     responses(
         (status = 200, description = "UI message chunks", body = Object, content_type = "text/event-stream"),
-        (status = 204, description = "No turn is running"),
+        (status = 204, description = "There is nothing to replay"),
     ),
 )]
-pub async fn resume(State(api): Shared, caller: Caller, Segment(id): Segment) -> Result<Response> {
+pub async fn resume(
+    State(api): Shared,
+    caller: Caller,
+    Segment(id): Segment,
+    Query(query): Query<ResumeQuery>,
+) -> Result<Response> {
     // A page asks on every load, also for a chat that has no message yet.
-    let Some(session) =
-        api.sessions.look_up(&caller, &id).await?.filter(|session| session.summary.status == Status::Running)
-    else {
-        return Ok(StatusCode::NO_CONTENT.into_response());
+    let session = api.sessions.look_up(&caller, &id).await?;
+    let wants_ended =
+        parameter("ended", query.ended.as_deref(), "true or false", |text| text.parse().ok())? == Some(true);
+    let replay = match session.filter(|session| session.is_running() || wants_ended) {
+        Some(session) => api.replay_latest_answer(&session).await?,
+        None => None,
     };
-    // The client empties the message first, so the turns before an approval are replayed too.
-    let first = state_of(&session).answer_began.clamp(1, session.turn);
-    let (from, inherited) =
-        if first > session.kept_after { (first, Inherited::Foreign) } else { (session.turn, Inherited::Unseen) };
-    let cursor = api.sessions.read_turns(&session, from, session.turn).await?;
-    METRICS.resumes.inc();
-    Ok(respond(cursor, Chunks::new(Some(answer_id(session.summary.key, first)), session.turn, inherited)))
+    METRICS.resumes.inc_by(replay.is_some().into());
+    Ok(replay.unwrap_or_else(|| StatusCode::NO_CONTENT.into_response()))
 }

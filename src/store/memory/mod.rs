@@ -2,6 +2,7 @@
 
 mod log;
 mod session;
+mod tree;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -16,12 +17,15 @@ use async_trait::async_trait;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use session::Session;
+use tree::Tree;
 
 use super::{
-    Expired, Filter, Key, KeyedTurn, Lease, MessagePage, Result, Status, Store, StoredSession, Summary, Write,
+    Expired, Filter, Key, KeyedTurn, Label, Lease, Result, Select, Status, Store, StoredMessage, StoredSession,
+    Summary, Write,
 };
 use crate::{
     config::StoreSettings,
+    conversation::Position,
     protocol::{Batch, EventId, Millis, now},
 };
 
@@ -79,6 +83,10 @@ impl Memory {
             retention: settings.event_retention_ms,
             session_ttl: settings.session_ttl_ms,
         }
+    }
+
+    fn read_tree<T: Default>(&self, key: Key, read: impl FnOnce(&Tree) -> T) -> Result<T> {
+        Ok(self.sessions.get(&key).map(|session| read(&session.tree)).unwrap_or_default())
     }
 
     /// Changes a session, and keeps the count of bytes true.
@@ -199,8 +207,28 @@ impl Store for Memory {
         Ok(self.sessions.len() as u64)
     }
 
-    async fn messages(&self, session: Key, before: EventId, limit: usize, max_bytes: usize) -> Result<MessagePage> {
-        Ok(self.sessions.get(&session).map(|session| session.messages(before, limit, max_bytes)).unwrap_or_default())
+    async fn path(&self, session: Key, last: EventId, limit: usize, max_bytes: usize) -> Result<Vec<StoredMessage>> {
+        self.read_tree(session, |tree| tree.path(last, limit, max_bytes))
+    }
+
+    async fn messages(&self, session: Key, select: Select<'_>) -> Result<Vec<StoredMessage>> {
+        self.read_tree(session, |tree| tree.select(select))
+    }
+
+    async fn children(&self, session: Key, parents: &[EventId]) -> Result<Vec<(EventId, String)>> {
+        self.read_tree(session, |tree| tree.children(parents))
+    }
+
+    async fn newest_branch(&self, session: Key, through: EventId) -> Result<Position> {
+        self.read_tree(session, |tree| tree.newest_branch(through))
+    }
+
+    async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>> {
+        self.read_tree(session, |tree| tree.turn_records(first, last))
+    }
+
+    async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
+        self.read_tree(session, |tree| tree.labels(names))
     }
 
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>> {

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::{ITEM_OVERHEAD, log::Log};
+use super::{log::Log, tree::Tree};
 use crate::{
     protocol::{EventId, Millis, now},
-    store::{Begin, Entry, Key, MessagePage, Status, StoredSession, Summary, Write},
+    store::{Begin, Key, Status, StoredSession, Summary, Write},
 };
 
 // What the allocator, the containers and the index take beyond the bytes of the data.
@@ -19,8 +19,7 @@ pub struct Session {
     /// Those whose events are kept.
     pub turns: VecDeque<KeptTurn>,
     pub log: Log,
-    entries: VecDeque<Entry>,
-    entry_bytes: usize,
+    pub tree: Tree,
 }
 
 pub struct KeptTurn {
@@ -28,10 +27,6 @@ pub struct KeptTurn {
     /// When it ended, and with which event.
     pub end: Option<(Millis, EventId)>,
     pub idempotency_key: Option<String>,
-}
-
-fn entry_weight(entry: &Entry) -> usize {
-    entry.message.len() + entry.components.as_deref().map_or(0, str::len) + ITEM_OVERHEAD
 }
 
 impl Session {
@@ -47,21 +42,21 @@ impl Session {
                 turn: 0,
                 last_event: 0,
                 kept_after: 0,
+                head: Default::default(),
                 state: String::new(),
             },
             token: 0,
             is_cancelled: false,
             turns: VecDeque::new(),
             log: Log::default(),
-            entries: VecDeque::new(),
-            entry_bytes: 0,
+            tree: Tree::default(),
         }
     }
 
     pub fn bytes(&self) -> usize {
         let StoredSession { summary, state, .. } = &self.stored;
         let stored = 2 * summary.id.len() + summary.title.len() + state.len();
-        SESSION_OVERHEAD + stored + self.turns.len() * TURN_OVERHEAD + self.log.bytes() + self.entry_bytes
+        SESSION_OVERHEAD + stored + self.turns.len() * TURN_OVERHEAD + self.log.bytes() + self.tree.bytes()
     }
 
     pub fn write(&mut self, write: &Write) -> bool {
@@ -75,6 +70,7 @@ impl Session {
             if stored.summary.title.is_empty() {
                 stored.summary.title.clone_from(&begin.title);
             }
+            self.tree.add_labels(&begin.labels);
             let idempotency_key = begin.idempotency.as_ref().map(|idempotency| idempotency.key.clone());
             self.turns.push_back(KeptTurn { id: write.turn, end: None, idempotency_key });
         }
@@ -91,10 +87,8 @@ impl Session {
             if let Some(turn) = self.turns.back_mut() {
                 turn.end = Some((stored.summary.updated_at, write.batch.last));
             }
-            let kept = self.entries.partition_point(|entry| end.removed_from.is_none_or(|from| entry.event < from));
-            self.entry_bytes -= self.entries.drain(kept..).map(|entry| entry_weight(&entry)).sum::<usize>();
-            self.entry_bytes += end.added.iter().map(entry_weight).sum::<usize>();
-            self.entries.extend(end.added.iter().cloned());
+            stored.head = end.head;
+            self.tree.add_turn(end);
         }
         true
     }
@@ -103,16 +97,6 @@ impl Session {
         let is_running = self.stored.turn == turn && self.stored.summary.status == Status::Running;
         self.is_cancelled |= is_running;
         is_running
-    }
-
-    pub fn messages(&self, before: EventId, limit: usize, max_bytes: usize) -> MessagePage {
-        let end = self.entries.partition_point(|entry| entry.event < before);
-        let (mut start, mut bytes) = (end, 0);
-        while start > 0 && end - start < limit && bytes < max_bytes {
-            start -= 1;
-            bytes += entry_weight(&self.entries[start]);
-        }
-        MessagePage { entries: self.entries.range(start..end).cloned().collect(), has_older: start > 0 }
     }
 
     pub fn turn_end(&self, turn: EventId) -> Option<EventId> {
@@ -128,8 +112,7 @@ impl Session {
 
     /// Drops the oldest message or block, of whichever there is more. The newest of each stay.
     pub fn shrink(&mut self) -> bool {
-        if self.entry_bytes > self.log.bytes() && self.entries.len() > 2 {
-            self.entry_bytes -= self.entries.pop_front().as_ref().map_or(0, entry_weight);
+        if self.tree.bytes() > self.log.bytes() && self.tree.drop_oldest() {
             return true;
         }
         self.log.has_older() && self.drop_oldest_block()

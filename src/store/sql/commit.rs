@@ -9,13 +9,16 @@ use tokio::{
 
 use super::{
     Database,
-    connection::{Arg::*, Connection, text},
+    connection::{
+        Arg::{self, *},
+        Connection, text,
+    },
     postgres::CHANNEL,
     status_name,
 };
 use crate::{
     protocol::Millis,
-    store::{Lease, Result, Write},
+    store::{Lease, Result, StoredMessage, Write},
     telemetry::metrics::METRICS,
 };
 
@@ -84,6 +87,7 @@ impl Database {
             return Ok(Commit::KeyTaken);
         }
         keep_states(connection, &held).await?;
+        keep_labels(connection, &held).await?;
         end_turns(connection, &held, self.clock.now()).await?;
         connection.commit(is_durable).await?;
         Ok(Commit::Made { refused })
@@ -195,27 +199,52 @@ async fn keep_states(connection: &mut Connection<'_>, writes: &[&Write]) -> Resu
         .map(drop)
 }
 
+async fn keep_labels(connection: &mut Connection<'_>, writes: &[&Write]) -> Result<()> {
+    let mut rows = Vec::new();
+    for Write { lease, begin, end, .. } in writes {
+        let labels = begin.iter().flat_map(|begin| &begin.labels).chain(end.iter().flat_map(|end| &end.labels));
+        rows.extend(labels.map(|label| [Int(lease.session), text(&label.name), Int(label.turn), text(&label.value)]));
+    }
+    insert(connection, "labels (session_key, name, turn_id, value)", &rows).await
+}
+
 async fn end_turns(connection: &mut Connection<'_>, writes: &[&Write], at: Millis) -> Result<()> {
-    let (mut sessions, mut turns, mut messages, at) = (Vec::new(), Vec::new(), Vec::new(), Int(at));
+    let (mut sessions, mut turns, mut records, mut messages) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for write in writes {
         let Some(end) = &write.end else { continue };
-        let (key, turn, last) = (Int(write.lease.session), Int(write.turn), Int(write.batch.last));
-        if let Some(from) = end.removed_from {
-            let sql = "DELETE FROM messages WHERE session_key = $1 AND event_id >= $2 AND event_id < $3";
-            connection.execute(sql, &[key, Int(from), turn]).await?;
-        }
-        sessions.push([key, text(status_name(end.status)), last, at, Text(write.state.as_deref())]);
-        turns.push([key, turn, last, at]);
-        messages.extend(
-            end.added
+        let (key, last, status) = (Int(write.lease.session), Int(write.batch.last), text(status_name(end.status)));
+        sessions.push([
+            key,
+            status,
+            last,
+            Int(at),
+            Text(write.state.as_deref()),
+            Int(end.head.message),
+            Int(end.head.turn),
+        ]);
+        turns.push([key, Int(write.turn), last, Int(at)]);
+        records.extend(
+            end.turn
                 .iter()
-                .map(|entry| [key, Int(entry.event), text(&entry.message), Text(entry.components.as_deref())]),
+                .map(|turn| [key, Int(turn.id), Int(turn.previous), Int(turn.last_message), text(&turn.record)]),
         );
+        messages.extend(end.messages.iter().map(
+            |StoredMessage { id, parent, turn, tracking_id, message, components }| {
+                [key, Int(*id), Int(*parent), Int(*turn), text(tracking_id), text(message), Text(components.as_deref())]
+            },
+        ));
     }
-    let insert = |table| format!("INSERT INTO {table} SELECT * FROM {{rows}} WHERE true ON CONFLICT DO NOTHING");
-    connection.execute_rows(&insert("messages (session_key, event_id, message, components)"), &messages).await?;
-    connection.execute_rows(&insert("turns (session_key, turn_id, last_id, ended_at)"), &turns).await?;
-    let sql = "UPDATE sessions SET status = column2, settled_id = column3, updated_at = column4, state = column5
-        FROM {rows} WHERE key = column1";
+    let columns = "messages (session_key, event_id, parent_id, turn_id, tracking_id, message, components)";
+    insert(connection, columns, &messages).await?;
+    insert(connection, "turn_records (session_key, turn_id, previous_id, last_message_id, record)", &records).await?;
+    insert(connection, "turns (session_key, turn_id, last_id, ended_at)", &turns).await?;
+    let sql = "UPDATE sessions SET status = column2, settled_id = column3, updated_at = column4, state = column5,
+        head_message_id = column6, head_turn_id = column7 FROM {rows} WHERE key = column1";
     connection.execute_rows(sql, &sessions).await.map(drop)
+}
+
+/// A row that an earlier try has stored stays as it is.
+async fn insert<const N: usize>(connection: &mut Connection<'_>, into: &str, rows: &[[Arg<'_>; N]]) -> Result<()> {
+    let sql = format!("INSERT INTO {into} SELECT * FROM {{rows}} WHERE true ON CONFLICT DO NOTHING");
+    connection.execute_rows(&sql, rows).await.map(drop)
 }

@@ -8,6 +8,7 @@ mod migrate;
 mod postgres;
 mod removal;
 mod sqlite;
+mod tree;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,11 +26,12 @@ use tokio::{
 };
 
 use super::{
-    Claim, Entry, Expired, Filter, Key, KeyedTurn, Lease, MessagePage, Notice, PAGE_BATCHES, PAGE_BYTES, RELEASED,
-    Result, Status, Store, StoredSession, Summary, Write,
+    Claim, Expired, Filter, Key, KeyedTurn, Label, Lease, Notice, PAGE_BATCHES, PAGE_BYTES, RELEASED, Result, Select,
+    Status, Store, StoredMessage, StoredSession, Summary, Write,
 };
 use crate::{
     config::StoreSettings,
+    conversation::Position,
     protocol::{Batch, Clock, EventId, Millis},
 };
 
@@ -69,6 +71,13 @@ impl Sql {
             answered => answered,
         }
     }
+
+    async fn read_rows<T: Row, const N: usize>(&self, sql: &str, rows: &[[Arg<'_>; N]]) -> Result<Vec<T>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.database.readers.get().await?.fetch_rows(sql, rows).await
+    }
 }
 
 fn status_name(status: Status) -> &'static str {
@@ -86,34 +95,45 @@ fn summary(
     Summary { key, id, title, status: status.unwrap_or(Status::Idle), created_at, updated_at }
 }
 
+type SessionRow = (Key, Lossy, Lossy, Lossy, i64, i64, Option<Lossy>, Vec<u8>, i64, i64, i64, i64, i64, Lossy);
+
+fn stored_session(row: SessionRow) -> StoredSession {
+    let (
+        key,
+        id,
+        title,
+        status,
+        created_at,
+        updated_at,
+        owner,
+        secret,
+        turn,
+        last_event,
+        kept_after,
+        message,
+        head_turn,
+        state,
+    ) = row;
+    StoredSession {
+        summary: summary((key, id, title, status, created_at, updated_at)),
+        owner: owner.map(|Lossy(owner)| owner),
+        secret,
+        turn,
+        last_event,
+        kept_after,
+        head: Position { message, turn: head_turn },
+        state: state.0,
+    }
+}
+
 #[async_trait]
 impl Store for Sql {
     async fn find(&self, id: &str) -> Result<Option<StoredSession>> {
         let sql = format!(
-            "SELECT {SUMMARY}, owner, secret, turn_id, {LAST_EVENT}, {KEPT_AFTER}, state
+            "SELECT {SUMMARY}, owner, secret, turn_id, {LAST_EVENT}, {KEPT_AFTER}, head_message_id, head_turn_id, state
              FROM sessions WHERE id = $1"
         );
-        let row = self.read(&sql, &[text(id)]).await?.pop();
-        Ok(row.map(
-            |(
-                key,
-                id,
-                title,
-                status,
-                created_at,
-                updated_at,
-                owner,
-                secret,
-                turn,
-                last_event,
-                kept_after,
-                Lossy(state),
-            )| {
-                let owner = Option::<Lossy>::map(owner, |owner| owner.0);
-                let summary = summary((key, id, title, status, created_at, updated_at));
-                StoredSession { summary, owner, secret, turn, last_event, kept_after, state }
-            },
-        ))
+        Ok(self.read(&sql, &[text(id)]).await?.pop().map(stored_session))
     }
 
     async fn find_keyed(&self, key: &str) -> Result<Option<KeyedTurn>> {
@@ -148,22 +168,28 @@ impl Store for Sql {
         Ok(if count < LARGE { count } else { self.census.estimate(&self.database).await })
     }
 
-    async fn messages(&self, session: Key, before: EventId, limit: usize, max_bytes: usize) -> Result<MessagePage> {
-        let sql = "WITH candidates AS (SELECT event_id, octet_length(message) + coalesce(octet_length(components), 0) AS bytes
-                    FROM messages WHERE session_key = $1 AND event_id < $2 ORDER BY event_id DESC LIMIT $3),
-                sized AS (SELECT event_id, sum(bytes) OVER (ORDER BY event_id DESC) - bytes AS later FROM candidates)
-            SELECT event_id, message, components, (SELECT min(event_id) FROM messages WHERE session_key = $1)
-            FROM messages WHERE session_key = $1 AND event_id < $2
-                AND event_id >= (SELECT min(event_id) FROM sized WHERE later < $4) ORDER BY event_id";
-        let args = [Int(session), Int(before), Int(limit as i64), Int(max_bytes.try_into().unwrap_or(i64::MAX))];
-        let rows: Vec<(i64, Lossy, Option<Lossy>, i64)> = self.read(sql, &args).await?;
-        let has_older = rows.first().is_some_and(|(event, .., oldest)| oldest < event);
-        let entry = |(event, Lossy(message), components, _): (_, _, Option<Lossy>, _)| Entry {
-            event,
-            message: message.into(),
-            components: components.map(|components| components.0.into()),
-        };
-        Ok(MessagePage { entries: rows.into_iter().map(entry).collect(), has_older })
+    async fn path(&self, session: Key, last: EventId, limit: usize, max_bytes: usize) -> Result<Vec<StoredMessage>> {
+        self.read_path(session, last, limit, max_bytes).await
+    }
+
+    async fn messages(&self, session: Key, select: Select<'_>) -> Result<Vec<StoredMessage>> {
+        self.read_messages(session, select).await
+    }
+
+    async fn children(&self, session: Key, parents: &[EventId]) -> Result<Vec<(EventId, String)>> {
+        self.read_children(session, parents).await
+    }
+
+    async fn newest_branch(&self, session: Key, through: EventId) -> Result<Position> {
+        self.read_newest_branch(session, through).await
+    }
+
+    async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>> {
+        self.read_turn_records(session, first, last).await
+    }
+
+    async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
+        self.read_labels(session, names).await
     }
 
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>> {
@@ -189,7 +215,7 @@ impl Store for Sql {
     async fn positions(&self, sessions: &[Key]) -> Result<Vec<(Key, EventId)>> {
         let rows: Vec<_> = sessions.iter().map(|&session| [Int(session)]).collect();
         let sql = format!("SELECT key, {LAST_EVENT} FROM {{rows}} CROSS JOIN sessions WHERE key = column1");
-        self.database.readers.get().await?.fetch_rows(&sql, &rows).await
+        self.read_rows(&sql, &rows).await
     }
 
     async fn write(&self, write: &Arc<Write>) -> Result<bool> {

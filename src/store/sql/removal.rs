@@ -15,8 +15,14 @@ use crate::{
 const ROWS_IN_PORTION: i64 = 1000;
 /// The tables that hold a session's contents, each with the column that orders its rows. Idempotency keys go first,
 /// since one cannot be used again while its row is there.
-const CONTENTS: &[(&str, &str)] =
-    &[("idempotency_keys", "turn_id"), ("messages", "event_id"), ("turns", "turn_id"), ("batches", "last_id")];
+const CONTENTS: &[(&str, &str)] = &[
+    ("idempotency_keys", "turn_id"),
+    ("labels", "name"),
+    ("messages", "event_id"),
+    ("turn_records", "turn_id"),
+    ("turns", "turn_id"),
+    ("batches", "last_id"),
+];
 
 impl Database {
     pub async fn delete(&self, session: Key) -> Result<()> {

@@ -9,7 +9,7 @@ use serde::{
 use serde_json::{Map, Value};
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an object with mcpServers, httpTools or componentTools")]
+#[serde(rename_all = "camelCase", expecting = "an object with mcpServers, httpTools, componentTools or clientTools")]
 pub struct File {
     #[serde(default, alias = "servers")]
     pub mcp_servers: Entries<ServerEntry>,
@@ -17,6 +17,8 @@ pub struct File {
     pub http_tools: Entries<HttpEntry>,
     #[serde(default)]
     pub component_tools: Entries<ComponentEntry>,
+    #[serde(default)]
+    pub client_tools: Entries<ClientEntry>,
     #[serde(flatten)]
     others: Entries<IgnoredAny>,
 }
@@ -71,13 +73,22 @@ pub struct ComponentEntry {
     pub roles: Option<Vec<String>>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with description and inputSchema")]
+pub struct ClientEntry {
+    #[serde(default)]
+    pub description: String,
+    pub input_schema: Option<Map<String, Value>>,
+    pub roles: Option<Vec<String>>,
+}
+
 impl File {
     pub fn parse(text: &str) -> Result<Self, String> {
         // Syntax first: its errors read better without a path.
         serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("not valid JSON: {error}"))?;
         let file: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
             .map_err(|error| error.to_string())?;
-        file.others.pass_over("", &["mcpServers", "httpTools", "componentTools"])?;
+        file.others.pass_over("", &["mcpServers", "httpTools", "componentTools", "clientTools"])?;
         for (name, server) in &file.mcp_servers.0 {
             server.others.pass_over(&format!("mcpServers.{name}."), &["roles", "forwardContext", "headers"])?;
         }

@@ -1,11 +1,11 @@
-//! `TOOLS_FILE`: MCP servers, HTTP tools and component tools. Each error names its place in the file.
+//! `TOOLS_FILE`: MCP servers, and HTTP, component and client tools. Each error names its place in the file.
 
 mod entries;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use entries::{ComponentEntry, File, HttpEntry, ServerEntry};
+use entries::{ClientEntry, ComponentEntry, File, HttpEntry, ServerEntry};
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
@@ -16,7 +16,7 @@ use super::{
     template::Template,
 };
 use crate::config::{Secrets, ToolSettings, http_url, read_text, variable};
-use crate::outbound::header;
+use crate::{model::legal_name, outbound::header};
 
 #[derive(Default)]
 pub struct Declared {
@@ -54,6 +54,13 @@ impl Reader<'_> {
             declared
                 .tools
                 .push(self.component_tool(&name, entry).map_err(|error| within("componentTools", &name, error))?);
+        }
+        for (name, entry) in file.client_tools.0 {
+            if legal_name(&name) != name {
+                // Under another name, the client would not know its own tool.
+                return Err(format!("clientTools.{name}: models do not take this name; write {:?}", legal_name(&name)));
+            }
+            declared.tools.push(self.client_tool(&name, entry).map_err(|error| within("clientTools", &name, error))?);
         }
         Ok(declared)
     }
@@ -116,7 +123,7 @@ impl Reader<'_> {
             is_read_only: method == Method::GET,
             roles: self.roles(entry.roles)?,
             drawing: entry.component.map(|component| Drawing::Result { component }),
-            handler: Arc::new(HttpTool { method, url, headers, body, max_bytes: self.max_bytes }),
+            handler: Some(Arc::new(HttpTool { method, url, headers, body, max_bytes: self.max_bytes })),
         })
     }
 
@@ -132,8 +139,14 @@ impl Reader<'_> {
             is_read_only: true,
             roles: self.roles(entry.roles)?,
             drawing: Some(Drawing::Input { component: entry.component, submit_to: entry.submit_to }),
-            handler: Arc::new(Shown),
+            handler: Some(Arc::new(Shown)),
         })
+    }
+
+    fn client_tool(&mut self, name: &str, entry: ClientEntry) -> Result<Definition, String> {
+        let description = at("description", self.expand(&entry.description))?;
+        let schema = schema(entry.input_schema)?.unwrap_or_else(|| json!({"type": "object"}));
+        Ok(Definition { roles: self.roles(entry.roles)?, ..Definition::of_client(name.into(), description, schema) })
     }
 
     fn roles(&mut self, roles: Option<Vec<String>>) -> Result<Option<Vec<String>>, String> {

@@ -161,7 +161,7 @@ impl Server {
             is_read_only: tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true),
             roles: self.mount.roles.clone(),
             drawing: None,
-            handler: Arc::new(RemoteTool { server: Arc::downgrade(self), name: tool.name.to_string() }),
+            handler: Some(Arc::new(RemoteTool { server: Arc::downgrade(self), name: tool.name.to_string() })),
         };
         let definitions = tools.iter().map(define).map(Arc::new).collect();
         *self.listed.lock() = (tools, definitions);

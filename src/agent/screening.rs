@@ -1,0 +1,161 @@
+//! Shows the input policies all that a caller can put before the model. It comes before anything is stored, so blocked
+//! input leaves no trace.
+
+use serde_json::{Value, json};
+
+use super::{
+    Agent, ClientTool, InterruptResponse, Opening, Prompt, Response, State,
+    state::Step,
+    tool_run::{Finished, withheld},
+};
+use crate::{
+    intervention::{Review, Subject, ToolCall},
+    protocol::{Action, Intervened, ResultStatus, Scope, Stage, ToolUse, as_text, is_blank},
+};
+
+/// An opening as the policies left it.
+#[derive(Clone, Default)]
+pub struct Screened {
+    /// `None` if it was blocked.
+    pub opening: Option<Opening>,
+    /// It was to go on with an earlier turn's answer.
+    pub(super) is_continuation: bool,
+    pub(super) client_tools: Option<Vec<ClientTool>>,
+    /// The calls that the client has run.
+    pub(super) client_results: Vec<Finished>,
+    pub(super) interventions: Vec<Intervened>,
+}
+
+impl Screened {
+    pub fn dismissal() -> Self {
+        Self { opening: Some(Opening::Dismissal), is_continuation: true, ..Self::default() }
+    }
+}
+
+struct Screening<'a> {
+    agent: &'a Agent,
+    scope: &'a Scope,
+    interventions: Vec<Intervened>,
+    client_results: Vec<Finished>,
+}
+
+impl Agent {
+    pub async fn screen(
+        &self,
+        mut opening: Opening,
+        client_tools: Option<&[ClientTool]>,
+        state: &State,
+        scope: &Scope,
+    ) -> Screened {
+        let mut screening = Screening { agent: self, scope, interventions: Vec::new(), client_results: Vec::new() };
+        match &mut opening {
+            Opening::Messages { prompts, outputs, .. } => {
+                screening.prompts(prompts).await;
+                screening.responses(outputs, state.step.as_ref()).await;
+            }
+            Opening::Responses(responses, _) => screening.responses(responses, state.step.as_ref()).await,
+            Opening::Call { input, .. } => screening.arguments(input),
+            Opening::Regenerate(_) | Opening::Retry | Opening::Dismissal => {}
+        }
+        let client_tools = match client_tools {
+            Some(tools) => Some(screening.client_tools(tools).await),
+            None => None,
+        };
+        let is_blocked = screening.is_denied() || opening.prompts().iter().any(|prompt| is_blank(&prompt.text));
+        Screened {
+            is_continuation: matches!(opening, Opening::Responses(..) | Opening::Retry),
+            opening: (!is_blocked).then_some(opening),
+            client_tools,
+            client_results: screening.client_results,
+            interventions: screening.interventions,
+        }
+    }
+
+    /// A change that leaves no JSON leaves a string.
+    async fn review_json(&self, value: &mut Value, scope: &Scope) -> Review {
+        // JSON's escapes would hide a term.
+        if let Some(denial) = self.policies.moderate_json(Stage::Input, value) {
+            return Review { interventions: vec![denial], request: None };
+        }
+        let mut text = as_text(value).into_owned();
+        let review = self.policies.review(Subject::Input(&mut text), scope).await;
+        if text != as_text(value) {
+            *value = serde_json::from_str(&text).ok().filter(|_| !value.is_string()).unwrap_or(text.into());
+        }
+        review
+    }
+}
+
+impl Screening<'_> {
+    /// From then on, nothing more goes to a remote policy.
+    fn is_denied(&self) -> bool {
+        self.interventions.iter().any(|intervention| intervention.action == Action::Deny)
+    }
+
+    async fn text(&mut self, text: &mut String) {
+        if !self.is_denied() {
+            self.interventions.extend(self.agent.policies.review(Subject::Input(text), self.scope).await.interventions);
+        }
+    }
+
+    async fn json(&mut self, value: &mut Value) {
+        if !self.is_denied() {
+            self.interventions.extend(self.agent.review_json(value, self.scope).await.interventions);
+        }
+    }
+
+    /// The other policies see a call's arguments as part of the call.
+    fn arguments(&mut self, input: &Value) {
+        self.interventions.extend(self.agent.policies.moderate_json(Stage::Input, input));
+    }
+
+    async fn prompts(&mut self, prompts: &mut [Prompt]) {
+        for Prompt { text, page_context, .. } in prompts {
+            self.text(text).await;
+            if let Some(page_context) = page_context {
+                self.json(page_context).await;
+            }
+        }
+    }
+
+    async fn responses(&mut self, responses: &mut [InterruptResponse], step: Option<&Step>) {
+        for InterruptResponse { interrupt_id, response } in responses {
+            match response {
+                Response::Approve(Some(input)) => self.arguments(input),
+                Response::Decline(Some(reason)) => self.text(reason).await,
+                Response::Result { value, is_error, client_id } => {
+                    let mut open = step.into_iter().flat_map(Step::interrupts);
+                    let Some(interrupt) = open.find(|open| open.id == *interrupt_id) else { continue };
+                    let result = self.client_result(&interrupt.tool_use, value.take(), *is_error).await;
+                    self.client_results.push(Finished { client_id: client_id.take(), ..result });
+                }
+                Response::Approve(None) | Response::Decline(None) => {}
+            }
+        }
+    }
+
+    /// A denial withholds the result and the turn goes on, as for any tool. The client has no other result to give.
+    async fn client_result(&self, call: &ToolUse, value: Value, is_error: bool) -> Finished {
+        let mut value = self.agent.cut_result(value);
+        let as_input = self.agent.review_json(&mut value, self.scope).await;
+        let mut finished = match as_input.denial() {
+            Some(reason) => Finished::ran(call.clone(), ResultStatus::Error, withheld(reason)),
+            None => {
+                let status = if is_error { ResultStatus::Error } else { ResultStatus::Success };
+                self.agent.review_result(call.clone(), &ToolCall::of_client(call), status, value, self.scope).await
+            }
+        };
+        let about_call = |intervention| Intervened { tool_use_id: Some(call.tool_use_id.clone()), ..intervention };
+        finished.interventions.splice(..0, as_input.interventions.into_iter().map(about_call));
+        finished
+    }
+
+    /// If a policy's change leaves no list of tools, there are none.
+    async fn client_tools(&mut self, tools: &[ClientTool]) -> Vec<ClientTool> {
+        let mut listed = json!(tools);
+        if !tools.is_empty() {
+            self.json(&mut listed).await;
+        }
+        serde_json::from_value(listed).unwrap_or_default()
+    }
+}

@@ -1,0 +1,215 @@
+//! What a posted conversation asks for, told by comparing its messages' ids with those that the session knows.
+
+use async_trait::async_trait;
+
+use super::{Posted, PostedMessage, PostedResponse, UserMessage, turn_named_by};
+use crate::{
+    agent::{InterruptResponse, Opening, Place, Prompt},
+    conversation::Node,
+    session::{Caller, Intent, Refusal, Sent, Sessions, Tree, state_of},
+    store::{Select, StoredSession},
+};
+
+/// Older user messages than these are taken to be unchanged.
+const USER_MESSAGES_COMPARED: usize = 256;
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+pub struct Asked<'a> {
+    pub posted: &'a Posted,
+    pub caller: &'a Caller,
+}
+
+/// A posted user message, and what the session knows of it.
+struct Compared<'a> {
+    message: &'a UserMessage,
+    /// The id of the message that was posted after it, if that is not the user's.
+    answer_id: Option<&'a str>,
+    standing: Standing,
+    /// Some text under its id has become a message.
+    was_ever_stored: bool,
+}
+
+enum Standing {
+    New,
+    Stored(Sent),
+    /// Its id is known, with other text.
+    Edited(Sent),
+    /// It has come before, and was blocked.
+    Blocked(Sent),
+}
+
+#[async_trait]
+impl Intent for Asked<'_> {
+    async fn opening(&self, sessions: &Sessions, session: Option<&StoredSession>) -> Result<Opening> {
+        let (tree, responses) = (session.map(|session| sessions.tree(session)), self.responses(session));
+        let answers_interrupts =
+            self.posted.responses.iter().any(|given| matches!(given, PostedResponse::ToInterrupt(..)));
+        if self.posted.ends_with_user_message() && !answers_interrupts || self.posted.regenerates {
+            return self.opening_of_messages(tree, responses).await;
+        }
+        if responses.is_empty() && !answers_interrupts {
+            return Err(Refusal::NothingNew);
+        }
+        Ok(Opening::Responses(responses, self.caller.approval()))
+    }
+}
+
+impl Asked<'_> {
+    /// Results of calls that are not open are ignored: clients post those again with every request.
+    fn responses(&self, session: Option<&StoredSession>) -> Vec<InterruptResponse> {
+        let state = session.filter(|session| !session.is_running()).map(state_of).unwrap_or_default();
+        let read = |given: &PostedResponse| match given {
+            PostedResponse::ToInterrupt(id, response) => Some((id.clone(), response.clone())),
+            PostedResponse::ToCall(call, response) => {
+                let open =
+                    state.interrupts().find(|open| open.is_for_client() && open.tool_use.tool_use_id == *call)?;
+                Some((open.id.clone(), response.clone()))
+            }
+        };
+        let read = self.posted.responses.iter().filter_map(read);
+        read.map(|(interrupt_id, response)| InterruptResponse { interrupt_id, response }).collect()
+    }
+
+    async fn opening_of_messages(&self, tree: Option<Tree<'_>>, outputs: Vec<InterruptResponse>) -> Result<Opening> {
+        let compared = self.compare(tree).await?;
+        let first_edited = compared.iter().position(|own| matches!(own.standing, Standing::Edited(_)));
+        let unchanged = &compared[..first_edited.unwrap_or(compared.len())];
+        let last_stored = unchanged.iter().rposition(|own| matches!(own.standing, Standing::Stored(_)));
+        let (first_new, last) =
+            (self.first_new(&compared, first_edited, last_stored, tree.is_some()), compared.len().saturating_sub(1));
+        let anchor = last_stored.map(|index| &compared[index]);
+
+        // A blocked message is skipped, unless the user asks for it to be tried again.
+        let is_sent = |(index, own): &(usize, &Compared)| match own.standing {
+            Standing::Blocked(_) => *index == last && self.posted.regenerates,
+            _ => *index == last || own.message.usable_text().is_some(),
+        };
+        let new: Vec<_> = compared.iter().enumerate().skip(first_new).filter(is_sent).map(|(_, own)| own).collect();
+        let Some(first) = new.first() else { return self.opening_of_nothing_new(tree, anchor).await };
+
+        let mut prompts = Vec::new();
+        for Compared { message, .. } in &new {
+            prompts.push(Prompt { text: message.text_to_send()?, client_id: message.id.clone(), page_context: None });
+        }
+        prompts.last_mut().into_iter().for_each(|last| last.page_context = self.posted.page_context.clone());
+        let place = match tree.filter(|tree| !tree.is_running()) {
+            Some(tree) => place_of(tree, first, anchor).await?,
+            None => Place::End,
+        };
+        Ok(Opening::Messages { prompts, place, outputs })
+    }
+
+    async fn compare(&self, tree: Option<Tree<'_>>) -> Result<Vec<Compared<'_>>> {
+        let messages = &self.posted.messages;
+        let mut compared = Vec::new();
+        for (index, message) in messages.iter().enumerate() {
+            let PostedMessage::User(message) = message else { continue };
+            let answer_id = match messages.get(index + 1) {
+                Some(PostedMessage::Other(id)) => Some(id.as_deref().unwrap_or_default()),
+                _ => None,
+            };
+            compared.push(Compared { message, answer_id, standing: Standing::New, was_ever_stored: false });
+        }
+        compared.drain(..compared.len().saturating_sub(USER_MESSAGES_COMPARED));
+        let Some(tree) = tree else { return Ok(compared) };
+
+        let ids: Vec<_> = compared.iter().filter_map(|own| own.message.id.as_deref()).collect();
+        let (known, count) = (tree.sent_under(&ids).await?, compared.len());
+        for (index, own) in compared.iter_mut().enumerate() {
+            if let Some(sent) = own.message.id.as_ref().and_then(|id| known.get(id)) {
+                let is_asked_now = index + 1 == count && !self.posted.regenerates;
+                own.standing = standing_of(tree, own.message, sent, is_asked_now);
+                own.was_ever_stored = sent.iter().any(|sent| !sent.was_blocked);
+            }
+        }
+        Ok(compared)
+    }
+
+    /// The index from which the posted user messages are to be sent.
+    fn first_new(
+        &self,
+        compared: &[Compared],
+        edited: Option<usize>,
+        stored: Option<usize>,
+        has_session: bool,
+    ) -> usize {
+        let last = compared.len().saturating_sub(1);
+        match (edited, stored) {
+            (Some(edited), _) => edited,
+            (None, Some(stored)) if self.posted.sends_all_new || stored == last => stored + 1,
+            // Those that nothing has answered. In a session that knows none of the ids, they may have been sent before.
+            (None, None) if self.posted.sends_all_new && !has_session => {
+                compared[..last].iter().rposition(|own| own.answer_id.is_some()).map_or(0, |answered| answered + 1)
+            }
+            _ => last,
+        }
+    }
+
+    /// After a failure, answering again would make the finished calls again. So that is a retry.
+    async fn opening_of_nothing_new(&self, tree: Option<Tree<'_>>, last: Option<&Compared<'_>>) -> Result<Opening> {
+        if !self.posted.regenerates {
+            return Err(Refusal::NothingNew);
+        }
+        let Some((tree, last)) = tree.filter(|tree| !tree.is_running()).zip(last) else {
+            return Ok(Opening::Regenerate(None));
+        };
+        let prompt = stored_message(tree, last).await?.ok_or(Refusal::NoMessage)?;
+        let has_failed =
+            tree.last_unblocked_turn().await?.is_some_and(|turn| turn.has_failed() && turn.can_be_retried());
+        if has_failed && tree.last_prompt().await?.is_some_and(|last| last.id == prompt.id) {
+            return Ok(Opening::Retry);
+        }
+        Ok(Opening::Regenerate(Some(prompt.message.tracking_id.clone())))
+    }
+}
+
+/// `sent` is oldest first. A message that is asked now is an edit unless it repeats the newest: the user may be going
+/// back to an earlier wording. One further up may be any of them, since the client may be on an older branch.
+fn standing_of(tree: Tree, message: &UserMessage, sent: &[Sent], is_asked_now: bool) -> Standing {
+    let newest_stored = sent.iter().rfind(|sent| !sent.was_blocked).or(sent.last());
+    let candidates = if is_asked_now { &sent[sent.len().saturating_sub(1)..] } else { sent };
+    let same = match &message.text {
+        None => sent.last(),
+        Some(text) => candidates.iter().rfind(|sent| text.as_ref().is_ok_and(|text| tree.had_text(sent, text))),
+    };
+    match (same, newest_stored) {
+        (Some(same), _) if same.was_blocked => Standing::Blocked(same.clone()),
+        (Some(same), _) => Standing::Stored(same.clone()),
+        // An edit that was refused stays in the client's list, and must not make an edit of each later message.
+        (None, Some(_)) if !is_asked_now && message.usable_text().is_none() => Standing::New,
+        (None, Some(edited)) => Standing::Edited(edited.clone()),
+        (None, None) => Standing::New,
+    }
+}
+
+async fn stored_message(tree: Tree<'_>, own: &Compared<'_>) -> Result<Option<Node>> {
+    let (Standing::Stored(sent) | Standing::Edited(sent), Some(id)) = (&own.standing, &own.message.id) else {
+        return Ok(None);
+    };
+    Ok(tree.message_sent(id, sent).await?)
+}
+
+/// `first` is the first message to be sent, and `anchor` the last stored one that was posted before it.
+async fn place_of(tree: Tree<'_>, first: &Compared<'_>, anchor: Option<&Compared<'_>>) -> Result<Place> {
+    if let Standing::Edited(sent) | Standing::Blocked(sent) = &first.standing {
+        if let Some(edited) = stored_message(tree, first).await? {
+            return Ok(Place::InPlaceOf(edited.message.tracking_id.clone()));
+        }
+        // The client has dropped the blocked message's refusal and all after it, so those leave the path too.
+        if let (Some(blocked), true) = (tree.record(sent.turn).await?, sent.was_blocked && !first.was_ever_stored) {
+            return Ok(Place::At(blocked.base));
+        }
+    }
+    let Some(anchor) = anchor else { return Ok(Place::End) };
+    // The answer's id tells which of its versions the client is showing.
+    let answer = match anchor.answer_id.and_then(|id| turn_named_by(tree.key(), id)) {
+        Some(turn) => tree.select(Select::AddedBy(turn)).await?.pop(),
+        None => None,
+    };
+    let known = if answer.is_some() { answer } else { stored_message(tree, anchor).await? };
+    Ok(match known {
+        Some(message) => Place::At(tree.end_of_answer(&message).await?),
+        None => Place::End,
+    })
+}

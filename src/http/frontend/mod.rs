@@ -1,0 +1,114 @@
+//! What the views for other protocols share. A protocol is three functions: see [`FrontEnd`].
+
+mod intent;
+mod posted;
+mod view;
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+pub use posted::{
+    Envelope, Posted, PostedMessage, PostedResponse, Tail, Unusable, UserMessage, parse_raw, small_value, text_of,
+};
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+pub use view::{Translated, history};
+
+use super::{
+    Api,
+    body::SMALL_BODY_MAX_BYTES,
+    error::{ApiError, Result},
+};
+use crate::{
+    protocol::{Event, EventId},
+    session::{Caller, PageSize, Refusal, Started},
+    store::{Idempotency, Key},
+};
+
+/// These clients draw a whole conversation, and post it back.
+pub const HISTORY_PAGE: PageSize = PageSize { messages: 10_000, bytes: 16 << 20 };
+const ANSWER_PREFIX: &str = "turn-";
+
+pub trait FrontEnd: Send + 'static {
+    /// The body's field that names the session.
+    const SESSION_FIELD: &str;
+    /// Follows a stream's last chunk.
+    const TRAILER: &str = "";
+    /// What the protocol needs of a request to draw its answer.
+    type Extra: Send + 'static;
+
+    /// From a request to what it asks for.
+    fn read(body: &[u8]) -> Result<(Posted, Self::Extra)>;
+
+    /// From an event to the protocol's chunks.
+    fn translate(&mut self, event: Event, out: &mut Vec<Value>);
+
+    /// From the events of a path to the protocol's messages: what a client has after the chunks of those events.
+    fn history(session: Key, events: Vec<Event>) -> Vec<Value>;
+
+    /// If translating this event needs the conversation so far, and the view lacks it: where to put it.
+    fn needs_history(&mut self, _: &Event) -> Option<&mut Option<Vec<Value>>> {
+        None
+    }
+}
+
+/// Names the answer that began in a turn. The key sets it apart from those of an earlier session with the same id.
+pub fn answer_id(session: Key, turn: EventId) -> String {
+    format!("{ANSWER_PREFIX}{turn}-{session:x}")
+}
+
+/// The turn that an id names, if it starts with an [`answer_id`] of this session.
+fn turn_named_by(session: Key, id: &str) -> Option<EventId> {
+    let turn = id.strip_prefix(ANSWER_PREFIX)?.split('-').next()?.parse().ok().filter(|turn| *turn > 0)?;
+    id.starts_with(&answer_id(session, turn)).then_some(turn)
+}
+
+pub struct Submitted<F: FrontEnd> {
+    pub session_id: String,
+    pub posted: Posted,
+    pub extra: F::Extra,
+    /// `None` if the request brought nothing new.
+    pub started: Option<Started>,
+}
+
+impl Api {
+    /// Reads a front end's request, and starts the turn that it asks for.
+    pub(super) async fn submit<F: FrontEnd>(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: Request,
+    ) -> Result<Submitted<F>> {
+        let headers = request.headers().clone();
+        let received = self.bodies.receive(request, self.bodies.large_max_bytes).await?;
+        let is_large = received.bytes.len() > SMALL_BODY_MAX_BYTES;
+        let read = move || {
+            let envelope = Envelope::read(&received.bytes, F::SESSION_FIELD)?;
+            Ok::<_, ApiError>((envelope, F::read(&received.bytes), received.share))
+        };
+        // Parsing a large body would silence every stream of this thread.
+        let read = if is_large { spawn_blocking(read).await.map_err(|_| Refusal::Draining)? } else { read() };
+        let (envelope, posted, _share) = read?;
+
+        let if_busy = envelope.if_busy();
+        let read = |_: &_| posted.and_then(|posted| Ok((posted, if_busy?)));
+        let (mut request, (posted, extra)) = self.turn_request(caller, &headers, envelope.body, read).await?;
+        let Some(session_id) = request.session_id.clone() else {
+            return Err(ApiError::bad_request(format!(
+                "The body is not valid: {} must name the session.",
+                F::SESSION_FIELD
+            )));
+        };
+        request.client_tools = Some(posted.client_tools.clone());
+        let key = match &posted.run_key {
+            Some(run) => Some(caller.scoped(&format!("\n{run}"))),
+            None => request.idempotency.map(|keyed| keyed.key),
+        };
+        request.idempotency = key.map(|key| Idempotency { key, body: posted.digest.clone() });
+
+        let started = match self.sessions.start(caller, request, &intent::Asked { posted: &posted, caller }).await {
+            Err(Refusal::NothingNew) => None,
+            started => Some(started?),
+        };
+        Ok(Submitted { session_id, posted, extra, started })
+    }
+}

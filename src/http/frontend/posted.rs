@@ -1,0 +1,231 @@
+//! A front end's request, in no protocol's terms.
+//!
+//! A body may be tens of megabytes, and a `Value` of it would take many times that. So its parts stay raw until they
+//! are needed, and only small ones become values.
+
+use std::{borrow::Cow, collections::VecDeque, fmt, marker::PhantomData};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::{
+    agent::{ClientTool, Response},
+    http::{
+        body::{Body, SMALL_BODY_MAX_BYTES, invalid_body, parse_json},
+        error::{ApiError, Result},
+    },
+    protocol::{clip, fingerprint, from_stored, is_blank, plain_text},
+    session::{IfBusy, Refusal},
+};
+
+/// Of a list of messages, or of a message's parts, no more than the last this many are looked at.
+const TAIL_ITEMS: usize = 2000;
+
+#[derive(Default)]
+pub struct Posted {
+    /// Oldest first.
+    pub messages: Vec<PostedMessage>,
+    /// The client asks for the last user message to be answered again.
+    pub regenerates: bool,
+    /// Each new user message is sent, and not only the last.
+    pub sends_all_new: bool,
+    pub responses: Vec<PostedResponse>,
+    pub client_tools: Vec<ClientTool>,
+    pub page_context: Option<Value>,
+    /// The protocol's own idempotency key.
+    pub run_key: Option<String>,
+    /// Of what is asked. It is the same when a client posts again with part of the answer.
+    pub digest: String,
+}
+
+pub enum PostedMessage {
+    User(UserMessage),
+    /// The assistant's or a tool's, with its id. What it says is never read.
+    Other(Option<String>),
+}
+
+pub struct UserMessage {
+    pub id: Option<String>,
+    /// `None` if only the id was posted.
+    pub text: Option<std::result::Result<String, Unusable>>,
+}
+
+/// Why a message cannot be sent.
+#[derive(Clone, Copy)]
+pub enum Unusable {
+    NotText,
+    Blank,
+    TooLong,
+}
+
+pub enum PostedResponse {
+    ToInterrupt(String, Response),
+    /// With the id of the call.
+    ToCall(String, Response),
+}
+
+impl UserMessage {
+    /// An id that cannot be stored as it is still has to be known again.
+    pub fn new(id: Option<String>, text: Option<std::result::Result<String, Unusable>>) -> Self {
+        let storable = |id: String| if plain_text(&id).is_ok() { id } else { fingerprint(&id, 32) };
+        Self { id: id.filter(|id| !id.is_empty()).map(storable), text }
+    }
+
+    pub fn usable_text(&self) -> Option<&String> {
+        self.text.as_ref()?.as_ref().ok()
+    }
+
+    pub fn text_to_send(&self) -> std::result::Result<String, Refusal> {
+        self.text.clone().unwrap_or(Err(Unusable::Blank)).map_err(|why| match why {
+            // An attachment is refused, not dropped unseen.
+            Unusable::NotText => {
+                Refusal::Invalid("messages: the new user message has a part that is not text. Send text only.")
+            }
+            Unusable::Blank => Refusal::Invalid("messages must end with a user message that is not blank."),
+            Unusable::TooLong => Refusal::MessageTooLong,
+        })
+    }
+}
+
+impl Posted {
+    pub fn last_user_message(&self) -> Option<&UserMessage> {
+        self.messages
+            .iter()
+            .rev()
+            .find_map(|message| if let PostedMessage::User(user) = message { Some(user) } else { None })
+    }
+
+    pub fn ends_with_user_message(&self) -> bool {
+        matches!(self.messages.last(), Some(PostedMessage::User(_)))
+    }
+}
+
+/// The text of a list of parts. `None` for an empty list.
+pub fn text_of(parts: &RawValue) -> Result<Option<std::result::Result<String, Unusable>>> {
+    #[derive(Deserialize)]
+    struct Part<'a> {
+        #[serde(borrow)]
+        r#type: Cow<'a, str>,
+        text: Option<Cow<'a, str>>,
+    }
+    let Tail { items: parts, is_cut }: Tail<Part> = parse_raw("messages", parts.get())?;
+    let text = parts.iter().filter_map(|part| part.text.as_deref()).collect::<Vec<_>>().join("\n");
+    Ok(match () {
+        () if parts.is_empty() => None,
+        () if parts.iter().any(|part| part.r#type != "text" && !part.r#type.starts_with("data-")) => {
+            Some(Err(Unusable::NotText))
+        }
+        () if is_cut => Some(Err(Unusable::TooLong)),
+        () => Some(Unusable::check(text)),
+    })
+}
+
+impl Unusable {
+    pub fn check(text: String) -> std::result::Result<String, Self> {
+        match text.len() {
+            _ if is_blank(&text) => Err(Self::Blank),
+            ..=SMALL_BODY_MAX_BYTES => Ok(text),
+            _ => Err(Self::TooLong),
+        }
+    }
+}
+
+/// `json` is the body's `field`, or with an empty name the body itself.
+pub fn parse_raw<'a, T: Deserialize<'a>>(field: &str, json: &'a str) -> Result<T> {
+    let parsed = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    parsed
+        .map_err(|error| if field.is_empty() { invalid_body(error) } else { invalid_body(format!("{field}: {error}")) })
+}
+
+/// What is too large to be a value is cut, and stays text.
+pub fn small_value(raw: Option<&RawValue>) -> Value {
+    match raw.map(RawValue::get) {
+        Some(json) if json.len() > SMALL_BODY_MAX_BYTES => clip(json, SMALL_BODY_MAX_BYTES).into(),
+        json => json.and_then(|json| from_stored(json.as_bytes()).ok()).unwrap_or_default(),
+    }
+}
+
+/// The fields that every way of starting a turn has, as a body of their own.
+pub struct Envelope {
+    pub body: Body,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a JSON object")]
+struct EnvelopeFields<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    thread_id: Option<&'a RawValue>,
+    #[serde(rename = "execution_context", alias = "executionContext")]
+    execution_context: Option<&'a RawValue>,
+    user_id: Option<&'a RawValue>,
+    if_busy: Option<&'a RawValue>,
+    forwarded_props: Option<&'a RawValue>,
+}
+
+impl Envelope {
+    /// It also makes sure that the whole body is JSON.
+    pub fn read(bytes: &[u8], session_field: &str) -> Result<Self> {
+        parse_json::<IgnoredAny>(bytes)?;
+        let own: EnvelopeFields = parse_raw("", str::from_utf8(bytes).map_err(invalid_body)?)?;
+        let forwarded: EnvelopeFields =
+            own.forwarded_props.and_then(|props| parse_raw("", props.get()).ok()).unwrap_or_default();
+        let fields = [
+            ("sessionId", if session_field == "id" { own.id } else { own.thread_id }),
+            ("execution_context", forwarded.execution_context.or(own.execution_context)),
+            ("userId", own.user_id),
+            ("ifBusy", forwarded.if_busy.or(own.if_busy)),
+        ];
+        let fields = fields.map(|(name, raw)| (name.to_owned(), small_value(raw)));
+        Ok(Self { body: Body(Map::from_iter(fields).into()) })
+    }
+
+    pub fn if_busy(&self) -> Result<IfBusy> {
+        let named = Option::<IfBusy>::deserialize(&self.body.0["ifBusy"]);
+        named
+            .map(Option::unwrap_or_default)
+            .map_err(|_| ApiError::bad_request("ifBusy must be queue, reject or cancel."))
+    }
+}
+
+/// The end of a JSON array.
+pub struct Tail<T> {
+    pub items: VecDeque<T>,
+    pub is_cut: bool,
+}
+
+impl<T> Default for Tail<T> {
+    fn default() -> Self {
+        Self { items: VecDeque::new(), is_cut: false }
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Tail<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_seq(TailVisitor(PhantomData))
+    }
+}
+
+struct TailVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for TailVisitor<T> {
+    type Value = Tail<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> std::result::Result<Tail<T>, A::Error> {
+        let mut tail = Tail::default();
+        while let Some(item) = list.next_element()? {
+            if tail.items.len() == TAIL_ITEMS {
+                tail.is_cut = tail.items.pop_front().is_some();
+            }
+            tail.items.push_back(item);
+        }
+        Ok(tail)
+    }
+}

@@ -1,0 +1,90 @@
+//! A front end's stream, and its history.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+
+use super::{FrontEnd, HISTORY_PAGE};
+use crate::{
+    http::{error::ApiError, sse::View},
+    protocol::{Batch, Event, EventId, TurnError},
+    session::{Refusal, Sessions, log_damage},
+    store::StoredSession,
+};
+
+/// The active path in the protocol's terms, with a running turn's question, and the cursor to what is older.
+pub async fn history<F: FrontEnd>(
+    sessions: &Sessions,
+    session: &StoredSession,
+    before: Option<EventId>,
+) -> Result<(Vec<Value>, Option<EventId>), Refusal> {
+    let (tree, key) = (sessions.tree(session), session.summary.key);
+    let (mut path, opening) = match before {
+        Some(_) => (tree.page(before, HISTORY_PAGE).await?, Vec::new()),
+        None => (tree.page_below_running_turn(HISTORY_PAGE).await?, tree.opening_events().await?),
+    };
+    path.start_at_question();
+    let draw = move || (F::history(key, [path.replay(), opening].concat()), path.older_cursor());
+    spawn_blocking(draw).await.map_err(|_| Refusal::Draining)
+}
+
+pub struct Translated<F> {
+    front_end: F,
+    sessions: Arc<Sessions>,
+    session_id: String,
+    /// Drawn before the cursor's events.
+    first: Vec<Event>,
+}
+
+impl<F: FrontEnd> Translated<F> {
+    pub fn new(front_end: F, sessions: &Arc<Sessions>, session_id: String, first: Vec<Event>) -> Self {
+        Self { front_end, sessions: sessions.clone(), session_id, first }
+    }
+
+    fn frames(&mut self, events: impl IntoIterator<Item = Event>) -> String {
+        let mut chunks = Vec::new();
+        events.into_iter().for_each(|event| self.front_end.translate(event, &mut chunks));
+        // Both clients reject null where a field may be absent.
+        for fields in chunks.iter_mut().filter_map(Value::as_object_mut) {
+            fields.retain(|name, value| name == "output" || !value.is_null());
+        }
+        chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).collect()
+    }
+
+    async fn supply_history(&mut self, event: &Event) -> Result<(), Refusal> {
+        let Some(place) = self.front_end.needs_history(event) else { return Ok(()) };
+        let session = self.sessions.store.find(&self.session_id).await?.ok_or(Refusal::NoSession)?;
+        *place = Some(Box::pin(history::<F>(&self.sessions, &session, None)).await?.0);
+        Ok(())
+    }
+}
+
+impl<F: FrontEnd> View for Translated<F> {
+    fn opening(&mut self) -> Bytes {
+        let first = std::mem::take(&mut self.first);
+        format!(": open\n\n{}", self.frames(first)).into()
+    }
+
+    async fn show(&mut self, batches: Vec<Batch>) -> Result<Bytes, Refusal> {
+        let mut frames = String::new();
+        for (_, event) in batches.iter().flat_map(Batch::read) {
+            let Some(event) = event else {
+                log_damage(&self.session_id, "events", "an event cannot be read");
+                return Err(Refusal::Damaged);
+            };
+            self.supply_history(&event).await?;
+            frames += &self.frames([event]);
+        }
+        Ok(frames.into())
+    }
+
+    /// These clients take a stream that merely ends for a success.
+    fn end(&mut self, cut: Option<Refusal>) -> Bytes {
+        let error = cut
+            .map(ApiError::cut_off)
+            .map(|ApiError { error: message, code, .. }| Event::Error(TurnError { message, code, turn_id: 0 }));
+        (self.frames(error) + F::TRAILER).into()
+    }
+}

@@ -1,0 +1,137 @@
+//! A session's conversation in memory.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::ITEM_OVERHEAD;
+use crate::{
+    conversation::Position,
+    protocol::EventId,
+    store::{End, Label, MAX_TURN_RECORDS, Select, StoredMessage, StoredTurn},
+};
+
+/// Each list is in the order of its ids.
+#[derive(Default)]
+pub struct Tree {
+    messages: VecDeque<StoredMessage>,
+    turns: VecDeque<StoredTurn>,
+    labels: VecDeque<Label>,
+    bytes: usize,
+}
+
+fn message_weight(message: &StoredMessage) -> usize {
+    let components = message.components.as_deref().map_or(0, str::len);
+    message.message.len() + message.tracking_id.len() + components + ITEM_OVERHEAD
+}
+
+fn turn_weight(turn: &StoredTurn) -> usize {
+    turn.record.len() + ITEM_OVERHEAD
+}
+
+fn label_weight(label: &Label) -> usize {
+    label.name.len() + label.value.len() + ITEM_OVERHEAD
+}
+
+impl Tree {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn add_labels(&mut self, labels: &[Label]) {
+        self.bytes += labels.iter().map(label_weight).sum::<usize>();
+        self.labels.extend(labels.iter().cloned());
+    }
+
+    pub fn add_turn(&mut self, end: &End) {
+        self.bytes += end.messages.iter().map(message_weight).chain(end.turn.iter().map(turn_weight)).sum::<usize>();
+        self.messages.extend(end.messages.iter().cloned());
+        self.turns.extend(end.turn.clone());
+        self.add_labels(&end.labels);
+    }
+
+    /// Drops the oldest turn or message. Says whether there was one besides the newest.
+    pub fn drop_oldest(&mut self) -> bool {
+        let oldest_kept = self.messages.front().map_or(EventId::MAX, |oldest| oldest.turn);
+        let has_turns_to_spare = self.turns.len() > 1;
+        if let Some(turn) =
+            self.turns.pop_front_if(|turn| has_turns_to_spare && (turn.id < oldest_kept || self.messages.len() <= 2))
+        {
+            self.bytes -= turn_weight(&turn);
+            while let Some(label) = self.labels.pop_front_if(|label| label.turn <= turn.id) {
+                self.bytes -= label_weight(&label);
+            }
+            return true;
+        }
+        let message = if self.messages.len() > 2 { self.messages.pop_front() } else { None };
+        message.inspect(|message| self.bytes -= message_weight(message)).is_some()
+    }
+
+    fn message(&self, id: EventId) -> Option<&StoredMessage> {
+        self.messages.get(self.messages.binary_search_by_key(&id, |message| message.id).ok()?)
+    }
+
+    fn turn(&self, id: EventId) -> Option<&StoredTurn> {
+        self.turns.get(self.turns.binary_search_by_key(&id, |turn| turn.id).ok()?)
+    }
+
+    fn messages_after(&self, id: EventId) -> impl Iterator<Item = &StoredMessage> {
+        self.messages.range(self.messages.partition_point(|message| message.id <= id)..)
+    }
+
+    pub fn path(&self, last: EventId, limit: usize, max_bytes: usize) -> Vec<StoredMessage> {
+        let (mut path, mut bytes) = (Vec::new(), 0);
+        for message in std::iter::successors(self.message(last), |message| self.message(message.parent)).take(limit) {
+            path.push(message.clone());
+            bytes += message_weight(message);
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        path.reverse();
+        path
+    }
+
+    pub fn select(&self, select: Select) -> Vec<StoredMessage> {
+        match select {
+            Select::Named(tracking_ids) => {
+                let wanted: HashSet<_> = tracking_ids.iter().copied().collect();
+                self.messages.iter().filter(|message| wanted.contains(&*message.tracking_id)).cloned().collect()
+            }
+            Select::AddedBy(turn) => {
+                self.messages_after(turn).take_while(|message| message.turn == turn).cloned().collect()
+            }
+        }
+    }
+
+    pub fn children(&self, parents: &[EventId]) -> Vec<(EventId, String)> {
+        let (oldest, parents) =
+            (parents.iter().copied().min().unwrap_or(EventId::MAX), HashSet::<_>::from_iter(parents));
+        let children = self.messages_after(oldest).filter(|message| parents.contains(&message.parent));
+        children.map(|child| (child.parent, child.tracking_id.clone())).collect()
+    }
+
+    pub fn newest_branch(&self, through: EventId) -> Position {
+        let (mut below, mut newest) = (HashSet::from([through]), self.message(through));
+        for message in self.messages_after(through) {
+            if below.contains(&message.parent) {
+                below.insert(message.id);
+                newest = Some(message);
+            }
+        }
+        let Some(newest) = newest else { return Position::default() };
+        let last_turn = self.turns.iter().rfind(|turn| turn.last_message == newest.id);
+        Position { message: newest.id, turn: last_turn.map_or(newest.turn, |turn| turn.id) }
+    }
+
+    pub fn turn_records(&self, first: EventId, last: EventId) -> Vec<String> {
+        let path = std::iter::successors(self.turn(last), |turn| self.turn(turn.previous));
+        let mut records: Vec<_> =
+            path.take_while(|turn| turn.id >= first).take(MAX_TURN_RECORDS).map(|turn| turn.record.clone()).collect();
+        records.reverse();
+        records
+    }
+
+    pub fn labels(&self, names: &[String]) -> Vec<Label> {
+        let wanted: HashSet<_> = names.iter().collect();
+        self.labels.iter().filter(|label| wanted.contains(&label.name)).cloned().collect()
+    }
+}
