@@ -1,4 +1,4 @@
-// The README's first command, with a real model, through both of llama.cpp's APIs.
+// The README's first command, with its small model, through both of llama.cpp's APIs.
 // The first run installs llama.cpp and downloads the model; see docs/local-model.md.
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
@@ -14,7 +14,7 @@ import { promisify } from "node:util";
 const run = promisify(execFile);
 const root = fileURLToPath(new URL("..", import.meta.url));
 const script = join(root, "scripts/try-local");
-const binary = resolve(process.env.SERVER ?? join(root, "target/release/rejoin"));
+const binary = resolve(process.env.SERVER ?? join(root, "target/debug/rejoin"));
 const nowhere = "http://127.0.0.1:9";
 const timeout = 15 * 60_000;
 
@@ -49,7 +49,7 @@ BASE_PATH=/elsewhere
   const env = environment(probe.address().port);
   await once(probe.close(), "close");
 
-  const child = spawn(script, args, { cwd, env, detached: true });
+  const child = spawn(script, ["--small", ...args], { cwd, env, detached: true });
   const closed = once(child, "close");
   t.after(async () => {
     child.kill();

@@ -1,4 +1,4 @@
-"""Download SmolLM2-360M-Instruct and write it as a Q8_0 GGUF, without torch."""
+"""Download a SmolLM2 model and write it as a Q8_0 GGUF, without torch."""
 
 import argparse
 import json
@@ -9,12 +9,15 @@ import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
-REVISION = "a10cc1512eabd3dde888204e902eca88bddb4951"
+REVISIONS = {
+    "SmolLM2-1.7B-Instruct": "31b70e2e869a7173562077fd711b654946d38674",
+    "SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
+}
 
 
-def fetch(name: str, folder: Path) -> Path:
-    return Path(hf_hub_download(REPOSITORY, name, revision=REVISION, local_dir=folder))
+def fetch(model: str, name: str, folder: Path) -> Path:
+    repository, revision = f"HuggingFaceTB/{model}", REVISIONS[model]
+    return Path(hf_hub_download(repository, name, revision=revision, local_dir=folder))
 
 
 def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -77,17 +80,20 @@ def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], path: Path) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=REVISIONS)
     parser.add_argument("downloads", type=Path, help="folder for the original files")
     parser.add_argument("output", type=Path, help="GGUF file to write")
     args = parser.parse_args()
 
-    config = json.loads(fetch("config.json", args.downloads).read_bytes())
-    tokenizer = json.loads(fetch("tokenizer.json", args.downloads).read_bytes())
-    weights = fetch("model.safetensors", args.downloads)
+    config = json.loads(fetch(args.model, "config.json", args.downloads).read_bytes())
+    tokenizer = json.loads(
+        fetch(args.model, "tokenizer.json", args.downloads).read_bytes()
+    )
+    weights = fetch(args.model, "model.safetensors", args.downloads)
 
     print("Converting to GGUF", flush=True)
     writer = gguf.GGUFWriter(args.output, "llama")
-    writer.add_name(REPOSITORY)
+    writer.add_name(args.model)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     add_shape(writer, config)
     add_tokenizer(writer, config, tokenizer)
