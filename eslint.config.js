@@ -1,8 +1,9 @@
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
 export default [
-  { ignores: ["target/", "**/vendor/", "**/.venv/"] },
+  { ignores: ["target/", "**/vendor/", "**/.venv/", "examples/react/dist/"] },
   js.configs.recommended,
   {
     rules: {
@@ -17,4 +18,5 @@ export default [
   { ignores: ["src/web/**"], languageOptions: { globals: globals.nodeBuiltin } },
   // The page's tests hold functions that run in the browser.
   { files: ["src/web/**", "smoke/page/**", "**/components/**"], languageOptions: { globals: globals.browser } },
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ["examples/react/src/**/*.{ts,tsx}"] })),
 ];
