@@ -1,6 +1,7 @@
 // /ai-sdk/chat, driven by the Vercel AI SDK's own chat class and default transport.
 import assert from "node:assert/strict";
-import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
+import { answer, ask, assertReloads, assertShows, chatWith, halfAnswered, historyOf, loaded } from "./ai-sdk/chat.mjs";
+import { exchange, inState, partsOf, ran, STEP, text } from "./ai-sdk/parts.mjs";
 import { openai } from "./support/dialects.mjs";
 import {
   asUser,
@@ -12,62 +13,10 @@ import {
   REFUSAL,
   setupFrontEnd,
   SUM,
+  textsSent,
 } from "./support/frontends.mjs";
 import { open, test, until } from "./support/harness.mjs";
 import { script } from "./support/upstream.mjs";
-
-/** What `useChat` builds, with plain state in place of React's. */
-function chatWith(server, { messages = [], headers, ...options } = {}) {
-  const state = {
-    status: "ready",
-    messages: structuredClone(messages),
-    snapshot: structuredClone,
-    pushMessage: (message) => (state.messages = [...state.messages, structuredClone(message)]),
-    popMessage: () => (state.messages = state.messages.slice(0, -1)),
-    replaceMessage: (index, message) => (state.messages = state.messages.with(index, structuredClone(message))),
-  };
-  const chat = new AbstractChat({
-    id: "s",
-    state,
-    transport: new DefaultChatTransport({ api: `${server.url}/ai-sdk/chat`, headers }),
-    onToolCall: () => assert.fail("the page was asked to run a tool"),
-    onFinish: ({ finishReason }) => (chat.finishReason = finishReason),
-    ...options,
-  });
-  return chat;
-}
-
-/** What a page would draw of a part. */
-function drawn(part) {
-  const { type, state, input, output, errorText } = part;
-  if (type === "step-start") return STEP;
-  if (type.startsWith("data-")) return { [type]: part.data };
-  if (!part.toolCallId) return { [state === "done" ? type : `unfinished ${type}`]: part.text };
-  return JSON.parse(JSON.stringify({ tool: type.replace("tool-", ""), state, input, output, errorText }));
-}
-
-const STEP = "step";
-const text = (said) => ({ text: said });
-const ran = ({ name, input }, output) => ({ tool: name, state: "output-available", input, output });
-const inState = ({ name, input }, state) => ({ tool: name, state, input });
-const partsOf = (chat, type) => chat.lastMessage.parts.filter((part) => part.type === type);
-const waiting = (chat) => chat.lastMessage.parts.filter(({ state }) => state === "approval-requested");
-
-/** Asserts the whole conversation: a string is a user's message, and an array the parts of an answer. */
-function assertShows(chat, expected, status = "ready") {
-  assert.equal(chat.status, status, chat.error?.message);
-  const isNotice = ({ type }) => type === "data-intervention";
-  const shown = ({ role, parts }) => (role === "user" ? parts[0].text : parts.filter((p) => !isNotice(p)).map(drawn));
-  assert.deepEqual(chat.messages.map(shown), expected);
-  assert.equal(new Set(chat.messages.map(({ id }) => id)).size, expected.length, "each message has its own id");
-}
-
-/** Sends a message that makes the model play `steps`, and gives its text. */
-async function ask(chat, ...steps) {
-  const said = script(...steps);
-  await chat.sendMessage({ text: said });
-  return said;
-}
 
 test("a tool turn with reasoning, then a second turn", async (t) => {
   const { server, upstream } = await setupFrontEnd(t);
@@ -90,6 +39,7 @@ test("a tool turn with reasoning, then a second turn", async (t) => {
   await chat.sendMessage({ text: "again" });
   assertShows(chat, [said, first, "again", [STEP, text("echo: again")]]);
   assert.equal(upstream.requests.at(-1).messages.length, 5);
+  await assertReloads(server, chat);
 });
 
 test("history comes from the store, not from the request", async (t) => {
@@ -109,53 +59,7 @@ test("a component is a data part", async (t) => {
   const [{ toolCallId, output }] = partsOf(chat, "tool-show_form");
   const component = { toolUseId: toolCallId, component: "form", props: { amount: 5 }, submitTo: "pay" };
   assertShows(chat, [said, [STEP, ran(form, output), { "data-component": component }, STEP, text("Check it.")]]);
-});
-
-test("an approved call runs once, with the stored arguments, in the same message", async (t) => {
-  const { server, payments } = await setupFrontEnd(t);
-  const chat = chatWith(server, { sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses });
-  const said = await ask(chat, { text: "Paying.", tools: [SUM, PAY] }, { text: "Paid." });
-  const before = [STEP, text("Paying."), ran(SUM, { result: 2 })];
-  assertShows(chat, [said, [...before, inState(PAY, "approval-requested")]]);
-  assert.deepEqual([payments(), chat.finishReason], [[], "tool-calls"]);
-
-  const [part] = waiting(chat);
-  part.input = { amount: 5000 };
-  await chat.addToolApprovalResponse({ id: part.approval.id, approved: true });
-  await until(() => chat.finishReason !== "tool-calls", "the answer");
-  assertShows(chat, [said, [...before, ran({ ...PAY, input: part.input }, { ok: true }), STEP, text("Paid.")]]);
-  assert.deepEqual(payments(), [PAY.input]);
-});
-
-/** Answers each open approval in order, and sends the answers. */
-async function answer(chat, ...answers) {
-  for (const [i, { approval }] of waiting(chat).entries()) {
-    await chat.addToolApprovalResponse({ id: approval.id, ...answers[i] });
-  }
-  await chat.sendMessage();
-}
-
-test("a refused call is denied and the model hears why, beside an approved one and before a later one", async (t) => {
-  const { server, upstream, payments } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  const [large, small] = [900, 1].map((amount) => ({ name: "pay", input: { amount } }));
-  const said = await ask(chat, { tools: [large, PAY] }, { tools: [small] }, { text: "Done." });
-  await answer(chat, { approved: false, reason: "Too much" }, { approved: true });
-  assert.match(upstream.requests.at(-1).messages.at(-1).blocks[0].text, /Too much/);
-  await answer(chat, { approved: true });
-
-  const first = [STEP, inState(large, "output-denied"), ran(PAY, { ok: true })];
-  assertShows(chat, [said, [...first, STEP, ran(small, { ok: true }), STEP, text("Done.")]]);
-  assert.deepEqual(payments(), [PAY.input, small.input]);
-});
-
-test("a new message in place of an answer refuses the call", async (t) => {
-  const { server, payments } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  const said = await ask(chat, { tools: [PAY] });
-  await chat.sendMessage({ text: "never mind" });
-  assertShows(chat, [said, [STEP, inState(PAY, "approval-requested")], "never mind", [STEP, text("echo: never mind")]]);
-  assert.deepEqual(payments(), []);
+  await assertReloads(server, chat);
 });
 
 for (const [how, failure] of Object.entries(FAILURES)) {
@@ -168,6 +72,7 @@ for (const [how, failure] of Object.entries(FAILURES)) {
     const thought = [STEP, { reasoning: "Hm." }];
     assertShows(chat, [said, [...thought, text("One moment."), ran(SUM, { result: 2 }), ...thought, text("It is 2.")]]);
     assert.equal(upstream.requests.length, 4);
+    await assertReloads(server, chat);
   });
 }
 
@@ -177,78 +82,73 @@ test("a call cut off by the token limit is not left half drawn", async (t) => {
   const said = await ask(chat, { text: "So", tools: [{ name: "calculate", rawInput: '{"expr' }], stop: "max_tokens" });
   assertShows(chat, [said, [STEP, text("So")]]);
   assert.equal(chat.finishReason, "length");
+  await assertReloads(server, chat);
 });
 
-test("blocked input gets the refusal and a notice, and no model call", async (t) => {
+test("a blocked message gets a refusal and a notice, is not stored, and is skipped from then on", async (t) => {
   const { server, upstream } = await setupFrontEnd(t);
   const chat = chatWith(server);
   await chat.sendMessage({ text: "a taboo" });
 
-  assertShows(chat, ["a taboo", [STEP, text(REFUSAL)]]);
+  const refusal = [STEP, text(REFUSAL)];
+  assertShows(chat, ["a taboo", refusal]);
   const notices = partsOf(chat, "data-intervention").map(({ data }) => [data.name, data.stage, data.action]);
   assert.deepEqual(notices, [["moderation", "input", "deny"]]);
   assert.deepEqual([chat.finishReason, upstream.requests], ["content-filter", []]);
+
+  for (const said of ["one", "another taboo", "two"]) await chat.sendMessage({ text: said });
+  assert.deepEqual(textsSent(upstream), ["one", "echo: one", "two"]);
+  assertShows(await loaded(server), [refusal, ...exchange("one"), refusal, ...exchange("two")]);
 });
 
-test("a failed turn is an error without its half answer, and regenerate tries it again", async (t) => {
+test("the metadata has the stop reason and usage of the answer's last turn, or its error", async (t) => {
   const { server } = await setupFrontEnd(t, { MODEL_MAX_ATTEMPTS: 1 });
   const chat = chatWith(server);
-  const said = await ask(chat, { text: ["Half ", "and half."], breakAfter: 1 });
-  assertShows(chat, [said, [STEP]], "error");
-  assert.match(chat.error.message, /overloaded/);
+  await ask(chat, { tools: [SUM] }, { text: ["It is ", "2."] });
+  const usage = { inputTokens: 22, outputTokens: 4, totalTokens: 26 };
+  assert.deepEqual(chat.lastMessage.metadata, { stopReason: "endTurn", usage });
 
-  await chat.regenerate();
-  assertShows(chat, [said, [STEP, text("Half and half.")]]);
+  await ask(chat, { refuse: [500] });
+  const error = { code: "model_unavailable", message: chat.error.message };
+  assert.deepEqual(chat.lastMessage.metadata, { stopReason: "error", error });
+  await assertReloads(server, chat);
 });
 
-const storedTexts = async (server) =>
-  (await server.get("/sessions/s")).body.messages.map(({ content }) => content[0].text);
+test("page context reaches the model before the text, stays with its message, and is not drawn", async (t) => {
+  const { server, upstream } = await setupFrontEnd(t);
+  const chat = chatWith(server);
+  await chat.sendMessage({ text: "what is this?" }, { body: { pageContext: { invoice: "INV-7" } } });
+  await chat.sendMessage({ text: "thanks" }, { body: { pageContext: {} } });
 
-test("regenerate replaces the last answer, on the page and in the store", async (t) => {
+  const [first, , second] = upstream.requests[1].messages.map(({ blocks }) => blocks.map(({ text }) => text).join());
+  assert.match(first, /INV-7[^]*what is this\?$/);
+  assert.equal(second, "thanks");
+  assert.doesNotMatch(upstream.requests[1].system, /INV-7/);
+  assert.deepEqual((await historyOf(server))[0].parts, [{ type: "text", text: "what is this?" }]);
+});
+
+test("page context is cut when it is too long, and is screened as the message is", async (t) => {
+  const { server, upstream } = await setupFrontEnd(t);
+  const chat = chatWith(server);
+  await chat.sendMessage({ text: "hello" }, { body: { pageContext: { title: "a taboo" } } });
+  assert.deepEqual([chat.finishReason, upstream.requests], ["content-filter", []]);
+
+  await chat.sendMessage({ text: "hello" }, { body: { pageContext: "x".repeat(100_000) } });
+  const { length } = textsSent(upstream)
+    .join()
+    .match(/x{100,}/)[0];
+  assert.ok(length > 30_000 && length <= 32 * 1024, `${length} bytes reached the model`);
+});
+
+test("a chat of several megabytes goes on, and a message that was too long does not spoil the next", async (t) => {
   const { server, upstream } = await setupFrontEnd(t);
   const chat = chatWith(server);
   await chat.sendMessage({ text: "one" });
+  await chat.sendMessage({ text: "x".repeat(3 << 20) });
+  assert.equal(chat.error?.statusCode, 413);
+
   await chat.sendMessage({ text: "two" });
-  holdAnswer(upstream).release();
-  await chat.regenerate();
-
-  assertShows(chat, ["one", [STEP, text("echo: one")], "two", [STEP, text("Half and half.")]]);
-  assert.deepEqual(await storedTexts(server), ["one", "echo: one", "two", "Half and half."]);
-});
-
-test("regenerate after a message that never arrived answers that message", async (t) => {
-  const { server } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  await chat.sendMessage({ text: "one" });
-  await chat.sendMessage({ text: "two" }, { headers: { "content-type": "text/plain" } });
-  assert.equal(chat.error.statusCode, 415);
-  await chat.regenerate();
-
-  assertShows(chat, ["one", [STEP, text("echo: one")], "two", [STEP, text("echo: two")]]);
-  assert.deepEqual(await storedTexts(server), ["one", "echo: one", "two", "echo: two"]);
-});
-
-test("regenerate after two messages that never arrived answers the last", async (t) => {
-  const { server } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  await chat.sendMessage({ text: "one" });
-  for (const lost of ["two", "three"]) {
-    await chat.sendMessage({ text: lost }, { headers: { "content-type": "text/plain" } });
-  }
-  await chat.regenerate();
-
-  assertShows(chat, ["one", [STEP, text("echo: one")], "two", "three", [STEP, text("echo: three")]]);
-  assert.deepEqual(await storedTexts(server), ["one", "echo: one", "three", "echo: three"]);
-});
-
-test("regenerating an earlier answer is refused, and takes nothing back", async (t) => {
-  const { server } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  await chat.sendMessage({ text: "one" });
-  await chat.sendMessage({ text: "two" });
-  await chat.regenerate({ messageId: chat.messages[1].id });
-  assert.equal(chat.error?.statusCode, 409);
-  assert.deepEqual(await storedTexts(server), ["one", "echo: one", "two", "echo: two"]);
+  assert.deepEqual(textsSent(upstream), ["one", "echo: one", "two"]);
 });
 
 test("a chat that outlives its session keeps its earlier answers", async (t) => {
@@ -260,65 +160,6 @@ test("a chat that outlives its session keeps its earlier answers", async (t) => 
   assertShows(chat, ["one", [STEP, text("echo: one")], "two", [STEP, text("echo: two")]]);
 });
 
-const halfAnswered = (chat) => until(() => chat.lastMessage?.parts.at(-1)?.text === "Half ", "half an answer");
-
-/** Hangs up in mid-answer, then resumes in that chat and in a reloaded page. Gives both, once they are done. */
-async function resumeMidAnswer(server, chat, held) {
-  await halfAnswered(chat);
-  await chat.stop();
-  const reloaded = chatWith(server, { messages: chat.messages.slice(0, -1) });
-  const chats = [chat, reloaded];
-  const resumed = chats.map((each) => each.resumeStream());
-  await until(() => chats.every(({ status }) => ["streaming", "error"].includes(status)), "the replays");
-  held.release();
-  await Promise.all(resumed);
-  assert.equal(reloaded.lastMessage.id, chat.lastMessage.id);
-  return chats;
-}
-
-test("a resume in mid-answer ends with the whole answer, once", async (t) => {
-  const { server, upstream } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  await chat.sendMessage({ text: "one" });
-  const held = holdAnswer(upstream, { after: 2 });
-  const said = script({ text: ["One ", "moment."], breakAfter: 1, tools: [SUM] });
-  chat.sendMessage({ text: said });
-
-  const whole = [STEP, text("One moment."), ran(SUM, { result: 2 }), STEP, text("Half and half.")];
-  for (const each of await resumeMidAnswer(server, chat, held)) {
-    assertShows(each, ["one", [STEP, text("echo: one")], said, whole]);
-    await each.resumeStream();
-    assertShows(each, ["one", [STEP, text("echo: one")], said, whole]);
-  }
-  assert.equal(upstream.requests.length, 4, "no resume started a turn");
-});
-
-test("a resume after approvals keeps what came before them", async (t) => {
-  const { server, upstream, payments } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  const said = await ask(chat, { text: "Paying.", tools: [SUM, PAY] }, { tools: [PAY] });
-  await answer(chat, { approved: true });
-  const held = holdAnswer(upstream);
-  answer(chat, { approved: false });
-
-  const first = [STEP, text("Paying."), ran(SUM, { result: 2 }), ran(PAY, { ok: true })];
-  for (const each of await resumeMidAnswer(server, chat, held)) {
-    assertShows(each, [said, [...first, STEP, inState(PAY, "output-denied"), STEP, text("Half and half.")]]);
-    assert.deepEqual(
-      partsOf(each, "tool-pay").map(({ approval }) => approval.approved),
-      [true, false],
-    );
-  }
-  assert.deepEqual(payments(), [PAY.input]);
-});
-
-test("a page that resumes a new chat on load gets no error", async (t) => {
-  const { server } = await setupFrontEnd(t);
-  const chat = chatWith(server);
-  await chat.resumeStream();
-  assertShows(chat, []);
-});
-
 test("the cancel route ends the answer and keeps its text", async (t) => {
   const { server, upstream } = await setupFrontEnd(t);
   const chat = chatWith(server);
@@ -328,6 +169,8 @@ test("the cancel route ends the answer and keeps its text", async (t) => {
   await server.call("POST", "/sessions/s/cancel");
   await sent;
   assertShows(chat, ["hello", [STEP, text("Half ")]]);
+  assert.equal(chat.lastMessage.metadata.stopReason, "cancelled");
+  await assertReloads(server, chat);
 });
 
 test("no credential is 401, another user's chat is 404, and a user cannot approve for the back end", async (t) => {
@@ -351,6 +194,7 @@ test("no credential is 401, another user's chat is 404, and a user cannot approv
       await act(chat);
       assert.equal(chat.error?.statusCode, status, `${act}`);
     }
+    assert.equal((await server.get("/ai-sdk/chat/s", headers)).status, status);
   }
   await answer(owner, { approved: true });
   assert.deepEqual([owner.error?.statusCode, payments(), upstream.requests.length], [403, [], 1]);

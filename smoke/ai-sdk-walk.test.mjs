@@ -1,0 +1,61 @@
+// A random walk with the AI SDK's chat class. Odd seeds post whole messages, and even ones only ids.
+import assert from "node:assert/strict";
+import { answer, assertReloads, chatWith, idsOnly, loaded } from "./ai-sdk/chat.mjs";
+import { waiting } from "./ai-sdk/parts.mjs";
+import { LOOK, LOOK_TOOL } from "./support/frontends.mjs";
+import { test } from "./support/harness.mjs";
+import { marksIn, SEEDS, walk } from "./support/walk.mjs";
+
+const isForBrowser = ({ state, providerExecuted }) => state === "input-available" && !providerExecuted;
+
+/** What a new message makes of an open call. No chunk can say it, since the call is in an earlier message. */
+function closed(part) {
+  if (part.state === "approval-requested") {
+    const reason = "the user refused it by sending a new message.";
+    return { ...part, state: "output-denied", approval: { ...part.approval, approved: false, reason } };
+  }
+  if (!isForBrowser(part)) return part;
+  const errorText = "The client gave no result, and the user went on.";
+  const resultProviderMetadata = { rejoin: { outcome: "refused" } };
+  return { ...part, state: "output-error", errorText, resultProviderMetadata, providerExecuted: true };
+}
+
+function openPage(server, prepare) {
+  const options = { body: { clientTools: [LOOK_TOOL] }, prepare, ended: true };
+  let chat = chatWith(server, options);
+  const parts = () => chat.messages.flatMap((message) => message.parts);
+  const idOf = (question) => chat.messages.filter(({ role }) => role === "user")[question].id;
+  return {
+    async send(text) {
+      const open = chat.lastMessage;
+      await chat.sendMessage({ text });
+      chat.messages = chat.messages.map((each) => (each === open ? { ...each, parts: each.parts.map(closed) } : each));
+    },
+    edit: (question, text) => chat.sendMessage({ text, messageId: idOf(question) }),
+    regenerate: (question) => chat.regenerate({ messageId: idOf(question) }),
+    async answer(approved) {
+      for (const { toolCallId } of parts().filter(isForBrowser)) {
+        assert.ok(
+          chat.toolCalls.some((call) => call.toolCallId === toolCallId),
+          "the page was asked to run it",
+        );
+        await chat.addToolOutput({ tool: LOOK.name, toolCallId, output: { selected: toolCallId } });
+      }
+      await answer(chat, { approved });
+    },
+    rejoin: () => chat.resumeStream(),
+    async reload() {
+      chat = await loaded(server, options);
+      await chat.resumeStream();
+    },
+    path: () => parts().flatMap(({ toolCallId, text }) => toolCallId ?? marksIn(text ?? "")),
+    isPaused: () => waiting(chat).length > 0 || parts().some(isForBrowser),
+    hasFailed: () => chat.status === "error",
+    assertReloads: () => assertReloads(server, chat),
+  };
+}
+
+for (const seed of SEEDS) {
+  test(`the page, the history and the model agree throughout walk ${seed}`, (t) =>
+    walk(t, seed, (server) => openPage(server, seed % 2 ? undefined : idsOnly)));
+}
