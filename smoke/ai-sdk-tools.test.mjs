@@ -174,6 +174,18 @@ test("a step with an approval and a browser tool goes on only when it has both a
   await assertReloads(server, chat);
 });
 
+test("an output goes to the last answer when messageId names one that the page has dropped", async (t) => {
+  const { server } = await setupFrontEnd(t, { MODEL_MAX_ATTEMPTS: 1 });
+  const chat = pageWith(server, undefined, { sendAutomaticallyWhen: undefined });
+  await ask(chat, { tools: [PAY] }, { refuse: [500] });
+  // After this failure, the SDK names the failed answer in the next sendMessage() that has no message.
+  await answer(chat, { approved: true });
+  const said = script({ tools: [LOOK] }, { text: "Seen." });
+  await chat.sendMessage({ text: said, messageId: chat.messages[0].id });
+  await chat.sendMessage();
+  assertShows(chat, [said, [STEP, ran(LOOK, SELECTED), STEP, text("Seen.")]]);
+});
+
 test("a replay asks the browser to run a tool only while its call is open", async (t) => {
   const { server } = await setupFrontEnd(t);
   const said = await ask(chatWith(server, { body }), { tools: [LOOK] }, { text: "Seen." });

@@ -1,6 +1,6 @@
 // A random walk with the AI SDK's chat class. Odd seeds post whole messages, and even ones only ids.
 import assert from "node:assert/strict";
-import { answer, assertReloads, chatWith, idsOnly, loaded } from "./ai-sdk/chat.mjs";
+import { assertReloads, chatWith, idsOnly, loaded } from "./ai-sdk/chat.mjs";
 import { waiting } from "./ai-sdk/parts.mjs";
 import { LOOK, LOOK_TOOL } from "./support/frontends.mjs";
 import { test } from "./support/harness.mjs";
@@ -21,7 +21,15 @@ function closed(part) {
 }
 
 function openPage(server, prepare) {
-  const options = { body: { clientTools: [LOOK_TOOL] }, prepare, ended: true };
+  let onFinish;
+  const isPaused = () => waiting(chat).length > 0 || parts().some(isForBrowser);
+  const options = {
+    body: { clientTools: [LOOK_TOOL] },
+    prepare,
+    ended: true,
+    sendAutomaticallyWhen: () => chat.lastMessage.metadata?.stopReason === "interrupt" && !isPaused(),
+    onFinish: () => onFinish?.(),
+  };
   let chat = chatWith(server, options);
   const parts = () => chat.messages.flatMap((message) => message.parts);
   const idOf = (question) => chat.messages.filter(({ role }) => role === "user")[question].id;
@@ -34,6 +42,7 @@ function openPage(server, prepare) {
     edit: (question, text) => chat.sendMessage({ text, messageId: idOf(question) }),
     regenerate: (question) => chat.regenerate({ messageId: idOf(question) }),
     async answer(approved) {
+      const finished = new Promise((resolve) => (onFinish = resolve));
       for (const { toolCallId } of parts().filter(isForBrowser)) {
         assert.ok(
           chat.toolCalls.some((call) => call.toolCallId === toolCallId),
@@ -41,7 +50,8 @@ function openPage(server, prepare) {
         );
         await chat.addToolOutput({ tool: LOOK.name, toolCallId, output: { selected: toolCallId } });
       }
-      await answer(chat, { approved });
+      for (const { approval } of waiting(chat)) await chat.addToolApprovalResponse({ id: approval.id, approved });
+      await finished;
     },
     rejoin: () => chat.resumeStream(),
     async reload() {
@@ -49,7 +59,7 @@ function openPage(server, prepare) {
       await chat.resumeStream();
     },
     path: () => parts().flatMap(({ toolCallId, text }) => toolCallId ?? marksIn(text ?? "")),
-    isPaused: () => waiting(chat).length > 0 || parts().some(isForBrowser),
+    isPaused,
     hasFailed: () => chat.status === "error",
     assertReloads: () => assertReloads(server, chat),
   };

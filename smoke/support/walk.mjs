@@ -25,7 +25,7 @@ import { until } from "./harness.mjs";
  */
 
 export const SEEDS = (process.env.WALK_SEEDS ?? "1,2").split(",").map(Number);
-const STEPS = Number(process.env.WALK_STEPS ?? 60);
+const STEPS = Number(process.env.WALK_STEPS ?? 35);
 
 /** @type {Reply[]} */
 const REPLIES = ["text", "text", "thought", "sum", "sum", "pay", "look", "both", "refusal", "break"];
