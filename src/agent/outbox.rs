@@ -3,10 +3,10 @@
 //! The turn does not wait for each write: what it emits meanwhile goes into the next one. It waits only when the
 //! outbox is full, and before a call with side effects.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, task::yield_now, time::Instant};
 
 use super::State;
 use crate::{
@@ -105,13 +105,31 @@ impl Drop for Outbox {
 impl OutboxReader {
     /// Waits for events, and gives all that there are. `None` once the turn is gone and none is left.
     pub async fn next(&self) -> Option<Parcel> {
-        loop {
-            let has_turn = self.0.pending.lock().has_turn;
-            match self.take() {
-                None if has_turn => self.0.wakes_reader.notified().await,
-                parcel => return parcel,
-            }
+        self.wait_for_events().await;
+        self.take()
+    }
+
+    /// As [`Self::next`], but if the events come within `gap`, it first lets the rest of their burst arrive. A model's
+    /// connection hands over one piece at a time, however many it has, and each would get a write of its own.
+    pub async fn next_burst(&self, gap: Duration) -> Option<Parcel> {
+        let (began, mut gathered) = (Instant::now(), 0);
+        self.wait_for_events().await;
+        let is_burst = began.elapsed() < gap;
+        while is_burst && self.pending_bytes() > gathered {
+            gathered = self.pending_bytes();
+            yield_now().await;
         }
+        self.take()
+    }
+
+    async fn wait_for_events(&self) {
+        while self.pending_bytes() == 0 && self.0.pending.lock().has_turn {
+            self.0.wakes_reader.notified().await;
+        }
+    }
+
+    fn pending_bytes(&self) -> usize {
+        self.0.pending.lock().framer.pending_bytes()
     }
 
     fn take(&self) -> Option<Parcel> {

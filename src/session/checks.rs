@@ -27,7 +27,7 @@ impl Sessions {
                 self.check_message(session, named).await
             }
             Opening::Regenerate(None) if session.is_none() => Err(Refusal::NothingToRegenerate),
-            Opening::Retry if session.is_none() => Err(Refusal::NothingToRetry),
+            Opening::Retry if matches!(status, None | Some(Status::Interrupted)) => Err(Refusal::NothingToRetry),
             Opening::Call { form: Some(_), .. } if session.is_none() => Err(Refusal::NoForm),
             Opening::Messages { .. } | Opening::Regenerate(None) | Opening::Retry | Opening::Dismissal => Ok(()),
             Opening::Responses(..) if status != Some(Status::Interrupted) => Err(Refusal::NothingToAnswer),

@@ -1,6 +1,6 @@
 //! The task that runs a turn. The agent acts while its events are stored, and readers see only what is stored.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::try_join};
 use tokio::{
@@ -21,6 +21,9 @@ use crate::{
     protocol::{EventId, to_json},
     store::{Begin, End, Label, Lease, Status, StoreError, StoredMessage, StoredTurn, Write},
 };
+
+/// Events that come this soon after a write are a burst, not a model's own pace.
+const BURST_GAP: Duration = Duration::from_millis(2);
 
 pub struct Runner {
     pub(super) sessions: Arc<Sessions>,
@@ -102,7 +105,7 @@ impl Runner {
 
     /// Stores what the turn emits, until the turn is gone.
     pub(super) async fn store_events(&mut self, outbox: &OutboxReader) -> Result<(), Broken> {
-        while let Some(parcel) = outbox.next().await {
+        while let Some(parcel) = outbox.next_burst(BURST_GAP).await {
             let write = self.to_write(parcel, None);
             self.store_patiently(&write).await?;
             self.publish(&write, outbox);

@@ -5,6 +5,7 @@
 
 mod support;
 
+mod conversation_walk;
 mod library;
 mod properties;
 mod routes;
@@ -20,13 +21,18 @@ mod access {
 /// What all three stores promise alike.
 mod contract {
     mod approval;
+    mod branches;
     mod busy;
+    mod client_tools;
     mod direct_calls;
     mod expiry;
+    mod forms;
+    mod front_ends;
     mod history;
     mod idempotency;
     mod ownership;
     mod resume;
+    mod retry;
     mod sessions;
 }
 
@@ -56,6 +62,7 @@ mod model {
 }
 
 mod operations {
+    mod bodies;
     mod bounds;
     mod check;
     mod connections;

@@ -85,7 +85,7 @@ struct ResumePayload {
 pub struct RunInput {
     pub thread_id: String,
     pub run_id: String,
-    /// The client's messages, unless they are too large to hold for as long as the stream lasts.
+    /// The client's messages, unless they are only ids, or too large to hold for as long as the stream lasts.
     pub messages: Option<Vec<Value>>,
     /// The id of its last message that is not the user's.
     pub last_answer_id: Option<String>,
@@ -130,10 +130,12 @@ pub fn read(body: &[u8]) -> Result<(Posted, RunInput)> {
         posted.digest = fingerprint(&asked.to_string(), 32);
     }
 
-    let is_small = body.len() <= SMALL_BODY_MAX_BYTES && !request.messages.is_cut;
+    let is_bare_id = |message: &PostedMessage| matches!(message, PostedMessage::User(UserMessage { text: None, .. }));
+    let is_whole = !request.messages.is_cut && !posted.messages.iter().any(is_bare_id);
+    let is_kept = is_whole && body.len() <= SMALL_BODY_MAX_BYTES;
     let input = RunInput {
         last_answer_id: messages.iter().rfind(|message| message.role != "user").and_then(|last| last.id.clone()),
-        messages: is_small.then(|| request.messages.items.iter().map(|raw| small_value(Some(raw))).collect()),
+        messages: is_kept.then(|| request.messages.items.iter().map(|raw| small_value(Some(raw))).collect()),
         thread_id: request.thread_id,
         run_id: request.run_id,
     };

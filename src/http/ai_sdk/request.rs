@@ -15,6 +15,9 @@ use crate::{
     protocol::fingerprint,
 };
 
+/// How far back the outputs of a paused step are looked for.
+const ANSWERS_SEARCHED: usize = 8;
+
 /// History comes from the store: `messages` says only where in it the request belongs, and what is new.
 /// `execution_context` and `ifBusy` are read as on `/chat`.
 #[derive(Deserialize, ToSchema)]
@@ -30,7 +33,7 @@ pub struct AiSdkRequest<'a> {
     messages: Tail<UiMessage<'a>>,
     /// `regenerate-message` answers the last user message again.
     trigger: Option<String>,
-    /// The message that is edited, or that an approval or a tool's output continues.
+    /// The message that is edited or regenerated, or that an approval or a tool's output continues.
     message_id: Option<String>,
     /// `[{name, description, inputSchema}]`: tools that run in the browser.
     #[schema(value_type = Option<Vec<Object>>)]
@@ -83,22 +86,28 @@ pub fn read(body: &[u8]) -> Result<(Posted, Option<String>)> {
             _ => PostedMessage::Other(id.clone()),
         });
     }
-    let last_answer = spoken.iter().rfind(|message| message.role != "user");
-    if let Some(parts) = last_answer.and_then(|answer| answer.parts).filter(|_| !posted.regenerates) {
+    // Refusals of blocked messages may follow the answer that is paused.
+    let answers = spoken.iter().rev().filter(|message| message.role != "user" && !posted.regenerates);
+    let named = answers.clone().find(|answer| answer.id.is_some() && answer.id == request.message_id);
+    let considered: Vec<_> = named.map_or_else(|| answers.take(ANSWERS_SEARCHED).collect(), |named| vec![named]);
+    for (age, answer) in considered.into_iter().enumerate() {
         // A new message refuses what is open, whatever was clicked before it.
-        let takes_approvals = !posted.ends_with_user_message();
-        let parts = parse_raw::<Tail<ToolPart>>("messages", parts.get())?.items;
-        posted.responses = parts.into_iter().filter_map(|part| response(part, takes_approvals)).collect();
+        let takes_approvals = age == 0 && !posted.ends_with_user_message();
+        let parts: Tail<ToolPart> = parse_raw("messages", answer.parts.map_or("[]", RawValue::get))?;
+        posted.responses.extend(parts.items.into_iter().filter_map(|part| response(part, takes_approvals)));
     }
-    // An edit that changes nothing has still dropped the answer, and so asks for another.
     let last = spoken.last();
-    posted.regenerates |= posted.ends_with_user_message()
-        && request.message_id.is_some()
-        && last.is_some_and(|last| last.id == request.message_id);
+    let names_last = last.is_some_and(|last| last.id.is_some() && last.id == request.message_id);
+    posted.edits = names_last && posted.ends_with_user_message() && !posted.regenerates;
+    posted.dropped_answer_id = request.message_id.clone().filter(|_| posted.regenerates && !names_last);
+    // An edit that changes nothing has still dropped the answer, and so asks for another.
+    posted.regenerates |= posted.edits;
 
     let asked = last.map(|last| json!([last.id, last.parts.map(|parts| fingerprint(parts.get(), 32))]));
     posted.digest = fingerprint(&json!([request.id, request.trigger, asked]).to_string(), 32);
-    Ok((posted, request.message_id.or(last.and_then(|last| last.id.clone()))))
+    // `messageId` may still name an answer that the page has dropped.
+    let continued = named.or(last).and_then(|message| message.id.clone());
+    Ok((posted, continued.or(request.message_id)))
 }
 
 fn response(part: ToolPart, takes_approvals: bool) -> Option<PostedResponse> {

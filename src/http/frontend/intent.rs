@@ -4,8 +4,9 @@ use async_trait::async_trait;
 
 use super::{Posted, PostedMessage, PostedResponse, UserMessage, turn_named_by};
 use crate::{
-    agent::{InterruptResponse, Opening, Place, Prompt},
+    agent::{InterruptResponse, Opening, Place, Prompt, Response},
     conversation::Node,
+    protocol::EventId,
     session::{Caller, Intent, Refusal, Sent, Sessions, Tree, state_of},
     store::{Select, StoredSession},
 };
@@ -45,10 +46,14 @@ impl Intent for Asked<'_> {
         let (tree, responses) = (session.map(|session| sessions.tree(session)), self.responses(session));
         let answers_interrupts =
             self.posted.responses.iter().any(|given| matches!(given, PostedResponse::ToInterrupt(..)));
-        if self.posted.ends_with_user_message() && !answers_interrupts || self.posted.regenerates {
+        let may_bring_message = self.posted.ends_with_user_message() || self.posted.regenerates;
+        if may_bring_message && !answers_interrupts {
             return self.opening_of_messages(tree, responses).await;
         }
-        if responses.is_empty() && !answers_interrupts {
+        if may_bring_message && let Some(opening) = self.message_beside_responses(tree, &responses).await? {
+            return Ok(opening);
+        }
+        if responses.is_empty() {
             return Err(Refusal::NothingNew);
         }
         Ok(Opening::Responses(responses, self.caller.approval()))
@@ -71,6 +76,30 @@ impl Asked<'_> {
         read.map(|(interrupt_id, response)| InterruptResponse { interrupt_id, response }).collect()
     }
 
+    /// AG-UI's client must respond to every interrupt, also when it sends a new message in place of an answer.
+    async fn message_beside_responses(
+        &self,
+        tree: Option<Tree<'_>>,
+        responses: &[InterruptResponse],
+    ) -> Result<Option<Opening>> {
+        let (Some(tree), Ok(opening)) = (tree, self.opening_of_messages(tree, responses.to_vec()).await) else {
+            return Ok(None);
+        };
+        // If no id is known, only the text tells the paused turn's own question from a new one.
+        if let Opening::Messages { prompts, place: Place::End, .. } = &opening
+            && tree.last_prompt().await?.map(|last| last.message.text()).as_ref()
+                == prompts.last().map(|last| &last.text)
+        {
+            return Ok(None);
+        }
+        if responses.iter().any(|given| matches!(given.response, Response::Approve(_))) {
+            return Err(Refusal::Invalid(
+                "A new message refuses the open calls, so it cannot come with an approval. Send one first.",
+            ));
+        }
+        Ok(Some(opening))
+    }
+
     async fn opening_of_messages(&self, tree: Option<Tree<'_>>, outputs: Vec<InterruptResponse>) -> Result<Opening> {
         let compared = self.compare(tree).await?;
         let first_edited = compared.iter().position(|own| matches!(own.standing, Standing::Edited(_)));
@@ -79,6 +108,12 @@ impl Asked<'_> {
         let (first_new, last) =
             (self.first_new(&compared, first_edited, last_stored, tree.is_some()), compared.len().saturating_sub(1));
         let anchor = last_stored.map(|index| &compared[index]);
+        let knows_none = compared.iter().all(|own| matches!(own.standing, Standing::New));
+        if let Some(tree) = tree.filter(|tree| knows_none && self.posted.regenerates && !tree.is_running())
+            && let Some(prompt) = self.prompt_with_last_text(tree).await?
+        {
+            return answer_again(tree, &prompt).await;
+        }
 
         // A blocked message is skipped, unless the user asks for it to be tried again.
         let is_sent = |(index, own): &(usize, &Compared)| match own.standing {
@@ -118,12 +153,29 @@ impl Asked<'_> {
         let (known, count) = (tree.sent_under(&ids).await?, compared.len());
         for (index, own) in compared.iter_mut().enumerate() {
             if let Some(sent) = own.message.id.as_ref().and_then(|id| known.get(id)) {
-                let is_asked_now = index + 1 == count && !self.posted.regenerates;
-                own.standing = standing_of(tree, own.message, sent, is_asked_now);
+                let is_last = index + 1 == count;
+                let is_asked_now = is_last && (self.posted.edits || !self.posted.regenerates);
+                let mut shown_turn = own.answer_id.and_then(|id| turn_named_by(tree.key(), id));
+                if is_last && self.posted.regenerates && own.message.text.is_none() && sent.len() > 1 {
+                    shown_turn = self.turn_of_wording_shown(tree, own.message).await?;
+                }
+                own.standing = standing_of(tree, own.message, sent, shown_turn, is_asked_now);
                 own.was_ever_stored = sent.iter().any(|sent| !sent.was_blocked);
             }
         }
         Ok(compared)
+    }
+
+    /// An id alone does not say which wording of an edited message is to be answered again. It is the one above the
+    /// answer that the client dropped, or else the one on the active path.
+    async fn turn_of_wording_shown(&self, tree: Tree<'_>, message: &UserMessage) -> Result<Option<EventId>> {
+        let dropped = match self.posted.dropped_answer_id.as_ref().and_then(|id| turn_named_by(tree.key(), id)) {
+            Some(turn) => tree.select(Select::AddedBy(turn)).await?.pop(),
+            None => None,
+        };
+        let has_id = |node: &Node| Some(node.message.id_for_clients()) == message.id.as_deref();
+        let wording = tree.ancestors(dropped.map_or(tree.head().message, |answer| answer.id)).find(has_id).await?;
+        Ok(wording.map(|node| node.turn))
     }
 
     /// The index from which the posted user messages are to be sent.
@@ -146,7 +198,20 @@ impl Asked<'_> {
         }
     }
 
-    /// After a failure, answering again would make the finished calls again. So that is a retry.
+    /// For a regenerate under ids that say nothing, as in a session of format 1. The message is the last one, or the
+    /// one that has as many before it. If neither has its text, it never arrived.
+    async fn prompt_with_last_text(&self, tree: Tree<'_>) -> Result<Option<Node>> {
+        let text = self.posted.last_user_message().and_then(UserMessage::usable_text);
+        let (mut ancestors, mut newest_first) = (tree.ancestors(tree.head().message), Vec::new());
+        while let Some(prompt) = ancestors.find(|node| node.message.is_prompt()).await? {
+            newest_first.push(Some(prompt).filter(|prompt| Some(&prompt.message.text()) == text));
+        }
+        let posted = self.posted.messages.iter().filter(|message| matches!(message, PostedMessage::User(_))).count();
+        let in_its_place = newest_first.iter().nth_back(posted.saturating_sub(1)).cloned().flatten();
+        let last = newest_first.into_iter().next().flatten();
+        Ok(if self.posted.dropped_answer_id.is_some() { in_its_place.or(last) } else { last.or(in_its_place) })
+    }
+
     async fn opening_of_nothing_new(&self, tree: Option<Tree<'_>>, last: Option<&Compared<'_>>) -> Result<Opening> {
         if !self.posted.regenerates {
             return Err(Refusal::NothingNew);
@@ -154,23 +219,33 @@ impl Asked<'_> {
         let Some((tree, last)) = tree.filter(|tree| !tree.is_running()).zip(last) else {
             return Ok(Opening::Regenerate(None));
         };
-        let prompt = stored_message(tree, last).await?.ok_or(Refusal::NoMessage)?;
-        let has_failed =
-            tree.last_unblocked_turn().await?.is_some_and(|turn| turn.has_failed() && turn.can_be_retried());
-        if has_failed && tree.last_prompt().await?.is_some_and(|last| last.id == prompt.id) {
-            return Ok(Opening::Retry);
-        }
-        Ok(Opening::Regenerate(Some(prompt.message.tracking_id.clone())))
+        answer_again(tree, &stored_message(tree, last).await?.ok_or(Refusal::NoMessage)?).await
     }
+}
+
+/// After a failure, a new answer would make the finished calls again. So that is a retry.
+async fn answer_again(tree: Tree<'_>, prompt: &Node) -> Result<Opening> {
+    let has_failed = tree.last_unblocked_turn().await?.is_some_and(|turn| turn.has_failed() && turn.can_be_retried());
+    if has_failed && tree.last_prompt().await?.is_some_and(|last| last.id == prompt.id) {
+        return Ok(Opening::Retry);
+    }
+    Ok(Opening::Regenerate(Some(prompt.message.tracking_id.clone())))
 }
 
 /// `sent` is oldest first. A message that is asked now is an edit unless it repeats the newest: the user may be going
 /// back to an earlier wording. One further up may be any of them, since the client may be on an older branch.
-fn standing_of(tree: Tree, message: &UserMessage, sent: &[Sent], is_asked_now: bool) -> Standing {
+fn standing_of(
+    tree: Tree,
+    message: &UserMessage,
+    sent: &[Sent],
+    shown_turn: Option<EventId>,
+    is_asked_now: bool,
+) -> Standing {
     let newest_stored = sent.iter().rfind(|sent| !sent.was_blocked).or(sent.last());
     let candidates = if is_asked_now { &sent[sent.len().saturating_sub(1)..] } else { sent };
     let same = match &message.text {
-        None => sent.last(),
+        // With only the id, the answer that follows says which was meant.
+        None => sent.iter().find(|sent| Some(sent.turn) == shown_turn).or(newest_stored),
         Some(text) => candidates.iter().rfind(|sent| text.as_ref().is_ok_and(|text| tree.had_text(sent, text))),
     };
     match (same, newest_stored) {

@@ -30,6 +30,10 @@ pub struct Posted {
     pub messages: Vec<PostedMessage>,
     /// The client asks for the last user message to be answered again.
     pub regenerates: bool,
+    /// The client says that it has edited the last user message, if only to the same text.
+    pub edits: bool,
+    /// The id of the answer that a regenerate is to replace.
+    pub dropped_answer_id: Option<String>,
     /// Each new user message is sent, and not only the last.
     pub sends_all_new: bool,
     pub responses: Vec<PostedResponse>,

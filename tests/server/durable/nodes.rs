@@ -220,6 +220,7 @@ async fn a_frozen_nodes_lease_does_not_reach_a_new_session_under_the_same_id() {
 #[ignore = "needs POSTGRES_URL"]
 async fn a_node_whose_reads_are_slow_keeps_its_turns() {
     let (one, _two) = pair(cluster().env("LEASE_MS", 2500)).await;
+    one.ask("s", "first").await;
     let (stream, gate) = one.hold("s").await;
 
     let lock = one.builder.database().locking("LOCK TABLE messages").await;

@@ -9,7 +9,7 @@ const LATER_MIGRATION: &str = "
     ALTER TABLE sessions ADD COLUMN pinned INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE batches ADD COLUMN note TEXT;
     ALTER TABLE messages ADD COLUMN note TEXT;
-    CREATE TABLE labels (name TEXT);
+    CREATE TABLE pins (name TEXT);
     INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
         SELECT 999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
 
@@ -61,15 +61,17 @@ on_databases!(
     async fn a_deleted_session_leaves_no_row_behind(store: Store) {
         let app = App::with(store).await;
         app.chat(serde_json::json!({"sessionId": "s", "message": "hi"})).header("idempotency-key", "key-1").await.ok();
+        let asked = serde_json::json!({"threadId": "s", "runId": "r", "messages": [{"id": "u", "role": "user", "content": "hi"}]});
+        assert_eq!(app.post("/ag-ui", asked).await.status, 200);
         let _running = app.hold("s").await;
-        let tables = ["sessions", "batches", "messages", "turns", "idempotency_keys"];
+        let tables = ["sessions", "batches", "messages", "turns", "idempotency_keys", "turn_records", "labels"];
         let rows = async || join_all(tables.map(|table| app.builder.database().count(table))).await;
         assert!(!rows().await.contains(&0));
 
         app.delete("s").await;
 
         app.model.last().released().await;
-        assert_eq!(rows().await, [0; 5]);
+        assert_eq!(rows().await, [0; 7]);
     }
 
     async fn a_backlog_of_long_turns_expires_whole(store: Store) {

@@ -89,6 +89,14 @@ async fn go_on(holder: &Builder) {
             "user: thanks",
         ]
     );
+
+    let shown = app.get("/ai-sdk/chat/finished").await.ok();
+    assert_eq!(each(&shown["messages"], "role"), ["user", "assistant"].repeat(3));
+    assert_eq!(shown["messages"][1]["parts"][2]["output"], json!({"result": 42}));
+    let show_it = &session["messages"][4]["trackingId"];
+    app.chat(json!({"sessionId": "finished", "message": "hide it", "fromMessage": show_it})).await.ok();
+    assert_eq!(app.model.last().transcript()[3..], ["assistant: It is 42.", "user: hide it"]);
+    assert_eq!(app.session("finished").await["messages"][4]["metadata"]["versions"][0], *show_it);
 }
 
 async fn save(written: &Builder, store: Store, path: &str) {
@@ -126,4 +134,28 @@ async fn a_postgres_dump_of_format_1_goes_on() {
     let holder = App::builder().store(Store::Postgres);
     holder.database().execute(include_str!("../fixtures/format-1.sql")).await;
     go_on(&holder).await;
+}
+
+#[tokio::test]
+async fn a_sqlite_file_of_format_2_goes_on() {
+    go_on(&App::builder().store(Store::Sqlite).file("rejoin.db", include_bytes!("../fixtures/format-2.sqlite"))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs POSTGRES_URL"]
+async fn a_postgres_dump_of_format_2_goes_on() {
+    let holder = App::builder().store(Store::Postgres);
+    holder.database().execute(include_str!("../fixtures/format-2.sql")).await;
+    go_on(&holder).await;
+}
+
+#[tokio::test]
+async fn the_migration_keeps_a_damaged_message_in_its_place_and_locks_older_nodes_out() {
+    let builder = App::over(Store::Sqlite).file("rejoin.db", include_bytes!("../fixtures/format-1.sqlite"));
+    builder.database().execute("UPDATE messages SET message = '{' WHERE message LIKE '%show it%'").await;
+
+    let app = builder.start().await;
+
+    assert_eq!(app.history("finished").await.len(), 7);
+    assert_eq!(app.builder.database().count("format WHERE oldest_reader = 2").await, 1);
 }

@@ -156,6 +156,8 @@ async fn one_user_cannot_take_all_of_a_nodes_turns() {
 
 #[tokio::test]
 async fn sighup_drains_as_sigterm_does() {
+    // If the tests run under nohup, the server would inherit that. A handler is not inherited.
+    let _handler = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
     let mut app = App::start().await;
     let (stream, gate) = app.hold("s").await;
 

@@ -115,6 +115,15 @@ impl Client {
         self.get(&format!("/sessions/{session}")).await.ok()
     }
 
+    /// The tracking id of the message at this index of the active path.
+    pub async fn message_id(&self, session: &str, index: usize) -> Value {
+        self.session(session).await["messages"][index]["trackingId"].take()
+    }
+
+    pub fn activate(&self, session: &str, message: &Value) -> Call {
+        self.call(Method::PATCH, &format!("/sessions/{session}")).json(json!({"activeMessage": message}))
+    }
+
     /// The stored messages as lines of `role: text`, without their other blocks.
     pub async fn history(&self, session: &str) -> Vec<String> {
         let line = |message: &Value| {
@@ -214,6 +223,14 @@ impl Response {
     pub fn json(&self) -> Value {
         assert!(self.header("content-type").is_some_and(|kind| kind.starts_with("application/json")), "{self:?}");
         serde_json::from_str(&self.text).unwrap()
+    }
+
+    /// The JSON of each `data` line of what must be a front end's stream.
+    #[track_caller]
+    pub fn chunks(&self) -> Vec<Value> {
+        assert_eq!(self.status, 200, "{}", self.text);
+        let data = self.text.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
+        data.map(|data| serde_json::from_str(data).unwrap()).collect()
     }
 
     /// The body of what must be a 200.
