@@ -1,5 +1,6 @@
 import axe from "axe-core";
 import { expect, test } from "./support/fixtures.js";
+import { startShop } from "./support/shop.js";
 import { playShowcase, startShowcase } from "./support/showcase.js";
 
 async function expectAccessible(page) {
@@ -33,6 +34,18 @@ for (const [name, screen] of Object.entries(SCREENS)) {
       const overflow = (element) => element.scrollWidth - element.clientWidth;
       expect(await page.getByRole("region", { name: "Chat" }).evaluate(overflow)).toBe(0);
       expect(await page.locator("html").evaluate(overflow)).toBe(0);
+    });
+
+    test("axe finds nothing in a failure, the editor or the warning", async ({ start, owner, page, chat }) => {
+      const { model } = await startShop({ start, owner });
+      model.calls(["order", { item: "tea" }]);
+      model.refuses(400, "The model is down.");
+      await chat.ask("go");
+      await chat.button("Edit message").click();
+      await expectAccessible(page);
+      await chat.button("Save and send").click();
+      await expect(page.getByRole("dialog")).toBeVisible();
+      await expectAccessible(page);
     });
 
     test("axe finds nothing in the sign-in screen, the panels or the dialog", async ({ start, page, chat }) => {

@@ -119,6 +119,28 @@ test("a form for a gated tool asks for approval first", async ({ start, owner, c
   expect(saved()).toEqual([{ name: "x" }]);
 });
 
+test("a component that submits twice makes one call, and always gets its result", async ({ start, owner, chat }) => {
+  const twice = `import { html, useState } from "../assets/kit.js";
+    export default function Twice({ submit }) {
+      const [seen, setSeen] = useState([]);
+      const both = () => Promise.all([submit({ n: 1 }), submit({ n: 2 })]);
+      const send = async () => setSeen([...(await both()), await submit({ n: 3 })]);
+      return html\`<button onClick=\${send}>Go</button><p>\${seen.map(({ input }) => input.n).join()}</p>\`;
+    }`;
+  const api = await startApi(owner);
+  const inputSchema = { type: "object", properties: { n: { type: "integer" } } };
+  const tools = {
+    httpTools: { save: { description: "Save it.", method: "POST", url: api.url, inputSchema } },
+    componentTools: { show: { description: "Show it.", component: "twice", submitTo: "save" } },
+  };
+  const { model } = await start({ tools, env: { COMPONENTS_DIR: "parts" }, files: { "parts/twice.js": twice } });
+  model.calls(["show"]);
+  await chat.ask("go");
+  await chat.button("Go").click();
+  await expect(chat.component("twice").getByRole("paragraph")).toHaveText("1,1,1");
+  expect(api.requests).toHaveLength(1);
+});
+
 test("a table sorts numbers as numbers, with empty cells last, and pages long lists", async ({ start, chat }) => {
   const { model } = await start({ tools: showing("table") });
   model.calls(
@@ -210,8 +232,10 @@ test("the manual's own component works as it is printed", async ({ start, owner,
   model.calls(["ask_for_rating", { subject: "the delivery" }], ["ask_for_rating", { subject: "the price" }]);
   await chat.ask("go");
   await page.reload();
-  await chat.button("4 ★").first().click();
+  await chat.button("4 ★").first().dblclick();
   await expect(chat.call("save_rating")).toContainText("Done");
+  await expect(chat.component("rating")).toContainText(["Thank you", "How was the price?"]);
+  await page.reload();
   await expect(chat.component("rating")).toContainText(["Thank you", "How was the price?"]);
   expect(api.requests.map(({ text }) => JSON.parse(text))).toEqual([{ subject: "the delivery", stars: 4 }]);
 });

@@ -64,7 +64,7 @@ test("Stop keeps the text so far, and the conversation goes on", async ({ start,
   await expect(chat.answers.getByRole("paragraph")).toHaveText(["So far", "Stopped."]);
   await chat.ask("next");
   await page.reload();
-  await expect(chat.answers).toHaveText(["So far", "echo: next"]);
+  await expect(chat.answers).toHaveText(["So far Stopped.", "echo: next"]);
 });
 
 test("an answer that is cut off says so", async ({ start, chat }) => {
@@ -125,9 +125,8 @@ test("Regenerate replaces the last answer alone", async ({ start, chat }) => {
   await chat.ask("one");
   await chat.ask("two");
   model.says("Another take");
-  await chat.button("Regenerate").click();
-  await expect(chat.answers).toHaveText(["echo: one", "Another take"]);
-  await expect(chat.prompts).toHaveText(["one", "two"]);
+  await chat.button("Regenerate").last().click();
+  await expect(chat.said).toHaveText(["one", "echo: one", "two", "Another take"]);
 });
 
 test("the inspector lists the server's events with their ids, earlier ones too", async ({ start, page, chat }) => {

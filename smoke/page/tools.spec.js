@@ -60,15 +60,12 @@ test("a call with side effects that is stopped says that its outcome is unknown"
   await expect(chat.call("ship")).toContainText("Outcome unknown");
 });
 
-test("blocked input gets a notice, and the conversation goes on without it", async ({ start, page, chat }) => {
+test("blocked input gets a notice, and the conversation goes on without it", async ({ start, chat }) => {
   await start({ env: { MODERATION_BLOCKED_TERMS: "forbidden" } });
-  await chat.ask("something forbidden");
+  await chat.sendBlocked("something forbidden");
   await expect(chat.log.getByRole("note")).toContainText("Moderation");
-  await expect(chat.prompts).toContainText("Blocked");
   await expect(chat.button("Regenerate")).toHaveCount(0);
   await chat.ask("something else");
-  await expect(chat.prompts).toHaveCount(2);
-  await page.reload();
   await expect(chat.prompts).toHaveText(["something else"]);
 });
 

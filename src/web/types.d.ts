@@ -18,6 +18,7 @@ export interface Tool {
   name: string;
   description: string;
   inputSchema: Row;
+  readOnly: boolean;
 }
 
 export interface ToolUse {
@@ -36,14 +37,43 @@ export interface Message {
   role: "user" | "assistant";
   trackingId: string;
   content: { text?: string; reasoning?: { text: string }; toolUse?: ToolUse; toolResult?: ToolResult }[];
-  metadata?: { direct?: boolean };
+  metadata?: { turnId?: number; versions?: string[]; next?: string[]; direct?: boolean; form?: string };
+}
+
+export type Outcome = "ran" | "refused" | "unknown";
+
+export interface Intervention {
+  name: string;
+  stage: string;
+  action: string;
+  reason: string;
+  toolUseId?: string;
+}
+
+export interface Turn {
+  turnId: number;
+  stopReason?: string;
+  error?: { code: string; message: string };
+  interventions?: Intervention[];
+  calls?: { toolUseId: string; outcome: Outcome; durationMs: number; input?: Row }[];
+  lastMessage?: string;
+  lastReply?: Message;
+  continues?: number;
+  superseded?: boolean;
+  blocked?: boolean;
+}
+
+export interface Step {
+  message: Message;
+  results: ToolResult[];
 }
 
 export interface Interrupt {
   id: string;
+  name: string;
   reason: string;
   toolUse: ToolUse;
-  approver: "user" | "backend";
+  approver?: "user" | "backend";
 }
 
 export interface Decision {
@@ -56,6 +86,13 @@ export interface Drawing {
   component: string;
   props: Json;
   submitTo?: string;
+  submission?: StoredSubmission;
+}
+
+export interface StoredSubmission {
+  input: Row;
+  outcome: Outcome;
+  result: ToolResult;
 }
 
 export interface Session {
@@ -71,6 +108,8 @@ export interface Snapshot extends Session {
   olderCursor?: string;
   interrupts?: Interrupt[];
   components?: Drawing[];
+  turns?: Turn[];
+  pausedStep?: Step;
 }
 
 export interface Frame {
@@ -79,40 +118,79 @@ export interface Frame {
   data: Json;
 }
 
-/** One thing in the thread. Items are replaced, never changed, so a view can skip those that it has drawn. */
-export interface Item {
-  kind: "prompt" | "text" | "reasoning" | "call" | "notice";
-  key: string;
-  text: string;
-  /** The `trackingId` of the stored message that it is part of. */
-  messageId?: string;
-  /** Still arriving: a failed attempt takes it back. */
-  draft?: boolean;
-  /** A prompt that a policy turned away. Only the tab that sent it ever has its text. */
-  blocked?: boolean;
-  /** A notice's heading. */
-  label?: string;
-  call?: Call;
+/** What the model is saying. It has a `trackingId` once it is whole. */
+export type Reply = Pick<Message, "content"> & Partial<Message>;
+
+/** The versions at one place of the path. `at` is past them all where a turn has left none of its own. */
+export interface Fork {
+  ids: string[];
+  at: number;
 }
 
-export interface Call extends ToolUse {
+/** A prompt, all that lies between two prompts, or a turn whose input was blocked. */
+export interface Group {
+  kind: "prompt" | "answer" | "blocked";
+  key: string;
+  items: Item[];
+  /** A prompt's. */
+  text?: string;
+  /** The `trackingId` of the prompt, or of the one that this answers if that is loaded. */
+  promptId?: string;
+  fork?: Fork;
+  /** Changes when anything else does, so that a view can skip what it has drawn. */
+  revision?: number;
+}
+
+export interface Item {
+  kind: "text" | "reasoning" | "call" | "notice" | "remark" | "failure" | "fork";
+  key: string;
+  text: string;
+  /** Still arriving: a failed attempt takes it back. */
+  draft?: boolean;
+  /** A notice's heading. */
+  label?: string;
+  /** The path ends here, short of an answer. */
+  retry?: boolean;
+  call?: Call;
+  fork?: Fork;
+}
+
+/** What is known of a call only while it runs. */
+export interface Activity {
+  input: Row;
+  progress?: { progress: number; total?: number; message?: string };
+}
+
+export interface Call extends ToolUse, Activity {
   /** Made by a form, not by the model. */
   direct?: boolean;
+  /** It has no result, and its turn is running. */
+  running?: boolean;
   started?: boolean;
-  progress?: { progress: number; total?: number; message?: string };
   interrupt?: Interrupt;
   result?: ToolResult;
-  outcome?: "ran" | "refused" | "unknown";
+  outcome?: Outcome;
   durationMs?: number;
   drawing?: Drawing;
-  /** The call that this call's form made. */
-  submission?: Submission;
+  /** The last call on the path that this call's form made. */
+  attempt?: Call;
 }
 
 export interface Submission {
   input: Row;
   text: string;
   isError: boolean;
+  outcome: Outcome;
+}
+
+/** A request for a turn. */
+export interface Outgoing {
+  body: Row;
+  key: string;
+  /** The last event that the page had when it was made. */
+  after: number;
+  turnId?: number;
+  error?: unknown;
 }
 
 /** What every component is given. */
@@ -120,7 +198,9 @@ export interface ComponentProps {
   props: Json;
   submitTo?: string;
   submit(input: Row, options?: { approved?: boolean }): Promise<Submission>;
+  pending: boolean;
   submission?: Submission;
+  failure?: Submission;
 }
 
 /** One control of a form, made from a tool's schema. */

@@ -1,6 +1,7 @@
 // Pictures for a person to look at. They are compared with nothing, so they are not part of the suite.
 import { inRepository } from "../../support/harness.mjs";
 import { expect, showing, test } from "../support/fixtures.js";
+import { startShop } from "../support/shop.js";
 import { CHART, playShowcase, startShowcase, TABLE } from "../support/showcase.js";
 
 const DEVICES = {
@@ -39,12 +40,34 @@ for (const [device, options] of Object.entries(DEVICES)) {
         await chat.button("Conversations").click();
         await take("sidebar");
       });
+
+      test(`${device}, ${colorScheme}, versions`, async ({ start, owner, page, chat }) => {
+        const take = (name) => save(page, `${device}-${colorScheme}-${name}`);
+        const { model } = await startShop({ start, owner });
+        model.calls(["order", { item: "Green tea" }]);
+        model.says("The tea is on its way.");
+        await chat.ask("Order green tea.");
+        model.next().say("It should come");
+        await chat.send("When will it come?");
+        await expect(chat.said.last()).toHaveText("It should come");
+        await chat.button("Stop").click();
+        await chat.button("Retry").waitFor();
+        await take("stopped");
+        model.refuses(400, "The model is not available.");
+        await chat.button("Regenerate").last().click();
+        await expect(chat.versions("answer")).toBeVisible();
+        await chat.button("Edit message").first().click();
+        await take("editing");
+        await chat.button("Save and send").click();
+        await expect(page.getByRole("dialog")).toBeVisible();
+        await take("warning");
+      });
     });
   }
 }
 
 test.describe(() => {
-  test.use({ viewport: { width: 1200, height: 950 }, deviceScaleFactor: 1.5 });
+  test.use({ viewport: { width: 1200, height: 970 }, deviceScaleFactor: 1.5 });
 
   test("the README's picture", async ({ start, page, chat }) => {
     const { server, model } = await start({ tools: showing("table", "chart") });

@@ -17,6 +17,9 @@ export function chatOn(page) {
     log,
     prompts: log.getByRole("article", { name: "You" }),
     answers: log.getByRole("article", { name: "Assistant" }),
+    /** The paragraphs of prompts and answers, without the page's own remarks. */
+    said: log.locator("article:not([aria-label^=Blocked]) > :is(.plain, .markdown)"),
+    versions: (of) => log.getByRole("group", { name: `Versions of this ${of}` }),
     links: page.getByRole("navigation", { name: "Conversations" }).getByRole("link"),
     reconnecting: page.getByText("Reconnecting"),
     call: (name) => log.getByRole("group", { name: `Tool call: ${name}` }),
@@ -31,6 +34,21 @@ export function chatOn(page) {
     async ask(text) {
       await this.send(text);
       await this.idle();
+    },
+    /** The page gives a blocked message back, which shows that its turn is over. */
+    async sendBlocked(text) {
+      const blocked = log.getByRole("article", { name: "Blocked message" });
+      const before = await blocked.count();
+      await box.fill(text);
+      await button("Send").click();
+      await expect(blocked).toHaveCount(before + 1);
+      await expect(box).toHaveValue(text);
+      await box.clear();
+    },
+    async edit(prompt, text) {
+      await button("Edit message", prompt).click();
+      await page.getByLabel("New text").fill(text);
+      await button("Save and send").click();
     },
   };
 }

@@ -1,6 +1,6 @@
 // A conversation with one of everything, for the accessibility checks and the screenshots.
 import { startApi } from "../../support/services.mjs";
-import { showing } from "./fixtures.js";
+import { expect, showing } from "./fixtures.js";
 
 const MARKDOWN = `## Reordering
 
@@ -69,8 +69,12 @@ export async function startShowcase(start, owner) {
 }
 
 export async function playShowcase(chat, model) {
+  await chat.ask("When do I reorder?");
+  await chat.edit(chat.prompts, "When should I reorder?");
+  await expect(chat.versions("message")).toHaveText("2/2");
   model.next().think("A rule of thumb and an example will do.").say(MARKDOWN).end();
-  await chat.ask("When should I reorder?");
+  await chat.button("Regenerate").click();
+  await expect(chat.versions("answer")).toHaveText("2/2");
 
   const card = { title: "Oat milk, 1 l", subtitle: "Drink", description: "Sells *fastest* on Mondays.", in_stock: 8 };
   model.calls(
@@ -84,7 +88,7 @@ export async function playShowcase(chat, model) {
   );
   model.says("আপনার মজুত কমে আসছে।\n\n库存不多了。\n\nالمخزون على وشك النفاد، اطلب 6 صناديق.");
   await chat.ask("Show me everything.");
-  await chat.ask("What is the password?");
+  await chat.sendBlocked("What is the password?");
 
   model
     .next()

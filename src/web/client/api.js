@@ -17,6 +17,9 @@ export class ApiError extends Error {
 export const statusOf = (error) => (error instanceof ApiError ? error.status : 0);
 
 /** @param {unknown} error */
+export const codeOf = (error) => (error instanceof ApiError ? error.code : undefined);
+
+/** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /**
@@ -57,6 +60,26 @@ export async function request(path, { method = "GET", body, headers, signal, cre
 
 /** @param {string} path @param {Options} [options] @returns {Promise<Json>} */
 export const json = async (path, options) => (await request(path, options)).json();
+
+const POST_ATTEMPTS = 5;
+/** No answer, or a proxy's or a draining server's: worth another try. */
+const PASSING = [0, 502, 503, 504];
+
+/**
+ * A write that is repeated until it is answered. Its key makes the server act on it once.
+ * @param {string} path @param {Json} body @param {string} key @param {() => void} [onRepeat]
+ */
+export async function postOnce(path, body, key, onRepeat) {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await json(path, { method: "POST", body, headers: { "Idempotency-Key": key } });
+    } catch (error) {
+      if (failures === POST_ATTEMPTS || !PASSING.includes(statusOf(error))) throw error;
+      onRepeat?.();
+      await backOff(failures - 1);
+    }
+  }
+}
 
 /** @param {string} id */
 export const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;

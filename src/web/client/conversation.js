@@ -1,281 +1,245 @@
-// One open conversation. Sending only starts a turn; all that is shown comes from following the session's events
-// from a cursor. A reload, a second tab, a lost network and a restarted server are therefore one case.
-import { backOff, json, messageOf, sessionPath, statusOf } from "./api.js";
+// One open conversation: what its user can do. An action only starts a turn; all that is shown comes from the feed.
+import { codeOf, json, listTools, messageOf, postOnce, request, sessionPath } from "./api.js";
+import { callsMadeAfter } from "./calls.js";
+import { Feed } from "./feed.js";
+import { Forms } from "./forms.js";
 import { randomId } from "./ids.js";
+import { outlineOf } from "./outline.js";
+import { isClientTool, Pause } from "./pause.js";
 import { Store } from "./store.js";
-import { readEvents } from "./stream.js";
-import { Transcript } from "./transcript.js";
+import { isPrompt } from "./transcript.js";
 
-/** @import { Decision, Frame, Row, Snapshot, Submission } from "../types.js" */
-/** @typedef {{body: Row, key: string, turnId?: number, error?: unknown}} Outgoing */
+/** @import { Call, Decision, Group, Outgoing, Row } from "../types.js" */
 
-export const EVENTS_KEPT = 500;
-const SEND_ATTEMPTS = 5;
-/** No answer, or a proxy's or a draining server's: worth another try. */
-const PASSING = [0, 502, 503, 504];
+/** A model can ask for a client's tool again each time that it is told no. After this many, the page lets it wait. */
+const AUTOMATIC_ANSWERS = 5;
 
 export class Conversation extends Store {
-  transcript = new Transcript();
-  title = "";
-  reconnecting = false;
-  /** Why the last request to stop or to page back failed. */
+  /** Why the last request to stop, to page back or to change version failed. */
   problem = "";
-  /** A request for a turn whose first event has not come yet. @type {Outgoing | undefined} */
+  /** A request for a turn that the transcript does not show yet. @type {Outgoing | undefined} */
   outgoing;
-  /** Answers to open interrupts, held until each has one. @type {Map<string, Decision>} */
-  decisions = new Map();
-  /** The latest events, for the inspector. @type {Frame[]} */
-  events = [];
-  /** @type {string | undefined} */
-  olderCursor;
+  /** An edit or a regenerate that waits for a yes, since these calls may be made again.
+   * @type {{calls: Call[], body: Row} | undefined} */
+  warning;
+  /** A message that a policy turned away, for the message box to take back. The server keeps none of it. */
+  returnedText = "";
 
-  /** The id of the last event applied, or undefined while the stored messages have to be loaded.
-   * @type {number | undefined} */
-  #cursor;
-  /** Ask for the latest turn from its start, not for what follows the cursor. */
-  #replay = false;
-  /** @type {AbortController | undefined} */
-  #connection;
   /** @type {Promise<void> | undefined} */
   #sending;
-  #open = true;
+  /** An action is under way that is not a turn, or not yet one. */
+  #working = false;
+  #automaticAnswers = 0;
+  #outline = { revision: -1, groups: /** @type {Group[]} */ ([]) };
 
   /** @param {string | null} id an existing session, or null for a new one */
   constructor(id) {
     super();
     this.id = id || randomId();
-    /** @type {"new" | "loading" | "ready" | "gone"} */
-    this.phase = id ? "loading" : "new";
-    this.#cursor = id ? undefined : 0;
+    this.feed = new Feed(this.id, Boolean(id));
+    this.transcript = this.feed.transcript;
+    this.pause = new Pause(this.id, this.transcript);
+    this.forms = new Forms(this.feed);
+    this.feed.watch(() => this.#catchUp());
   }
 
+  get phase() {
+    return this.feed.phase;
+  }
+
+  get groups() {
+    const { revision } = this.transcript;
+    if (revision !== this.#outline.revision) {
+      this.#outline = { revision, groups: outlineOf(this.transcript, this.#outline.groups) };
+    }
+    return this.#outline.groups;
+  }
+
+  /** A turn is running or on its way. */
   get busy() {
     return this.transcript.running || Boolean(this.outgoing && !this.outgoing.error);
   }
 
+  /** One action at a time: any other is ignored meanwhile. */
+  get locked() {
+    return this.busy || this.#working || this.phase === "loading" || this.phase === "gone";
+  }
+
   /** @param {string} message */
   send(message) {
-    this.#start({ message });
+    if (!this.locked) this.#start({ message });
   }
 
-  regenerate() {
-    this.#start({ regenerate: true });
+  /** @param {string} promptId @param {string} message */
+  edit(promptId, message) {
+    return this.#alone(() => this.#branch({ message, fromMessage: promptId }));
   }
 
-  /** A request that failed keeps its key, since it may have arrived all the same. */
+  /** @param {string} promptId */
+  regenerate(promptId) {
+    return this.#alone(() => this.#branch({ regenerate: true, fromMessage: promptId }));
+  }
+
+  /** @param {boolean} goOn */
+  answerWarning(goOn) {
+    const body = this.warning?.body;
+    this.warning = undefined;
+    if (goOn && body && !this.locked) this.#start(body);
+    this.changed();
+  }
+
+  /** Goes on with an answer that failed or was stopped. */
   retry() {
-    if (this.outgoing) this.#start(this.outgoing.body, this.outgoing.key);
-    else this.regenerate();
+    if (!this.locked) this.#start({ retry: true, ifBusy: "reject" });
   }
 
-  /** @param {string} interruptId @param {Decision} [decision] none takes an earlier one back */
+  /** Sends a request again that did not go through. */
+  resend() {
+    if (this.outgoing && !this.locked) this.#start(this.outgoing.body);
+  }
+
+  /** @param {string} activeMessage */
+  showVersion(activeMessage) {
+    return this.#alone(async () => {
+      await request(sessionPath(this.id), { method: "PATCH", body: { activeMessage } });
+      await this.feed.reload();
+    });
+  }
+
+  /** @param {string} interruptId @returns {Decision | undefined} */
+  decisionOn(interruptId) {
+    /** @type {(Decision & {interruptId: string})[]} */
+    const sent = (!this.outgoing?.error && this.outgoing?.body.responses) || [];
+    return sent.find((response) => response.interruptId === interruptId) ?? this.pause.decisionOn(interruptId);
+  }
+
+  /** The last answer is sent and not kept, so if it does not arrive, it is asked for again.
+   * @param {string} interruptId @param {Decision} [decision] none takes an earlier one back */
   decide(interruptId, decision) {
-    if (decision) this.decisions.set(interruptId, decision);
-    else this.decisions.delete(interruptId);
-    const { interrupts } = this.transcript;
-    if (interrupts.every(({ id }) => this.decisions.has(id))) {
-      this.#start({ responses: interrupts.map(({ id }) => ({ interruptId: id, ...this.decisions.get(id) })) });
-    }
+    if (this.locked || !this.transcript.interrupts.some(({ id }) => id === interruptId)) return;
+    const responses = decision && this.pause.responses({ [interruptId]: decision });
+    if (responses) return this.#start({ responses });
+    this.pause.keep(interruptId, decision);
+    // Answers that did not go through are no longer the user's.
+    if (this.outgoing?.body.responses) this.outgoing = undefined;
     this.changed();
   }
 
   stop() {
+    this.#automaticAnswers = AUTOMATIC_ANSWERS;
     return this.#attempt(async () => {
       await this.#sending;
-      const turnId = this.outgoing?.turnId ?? this.transcript.turnId;
+      const turnId = this.outgoing?.turnId ?? this.transcript.current?.turnId;
       const query = turnId ? `?turnId=${turnId}` : "";
       if (this.busy) await json(`${sessionPath(this.id)}/cancel${query}`, { method: "POST" });
     });
   }
 
   loadOlder() {
-    const { olderCursor, transcript } = this;
-    return this.#attempt(async () => {
-      const page = await json(`${sessionPath(this.id)}?before=${encodeURIComponent(olderCursor ?? "")}`);
-      if (this.olderCursor !== olderCursor || this.transcript !== transcript) return;
-      transcript.prepend(page);
-      this.olderCursor = page.olderCursor;
-    });
+    return this.#attempt(() => this.feed.loadOlder());
   }
 
-  /** Calls a tool as a turn of this session, so that the model sees it later.
-   * @param {string} name @param {Row} input @param {boolean} [approved] @returns {Promise<Submission>} */
-  async callTool(name, input, approved) {
-    const body = { tool_call: { name, arguments: input }, sessionId: this.id, approved };
-    /** @type {{content: {text?: string}[], isError: boolean}} */
-    const { content, isError } = await json("mcp/tools/call", { method: "POST", body });
-    this.rejoin();
-    return { input, text: content.map(({ text }) => text).join("\n"), isError };
+  /** It does not queue behind another turn, whose calls the user could not be warned of. @param {Row} change */
+  async #branch(change) {
+    const body = { ...change, ifBusy: "reject" };
+    const made = callsMadeAfter(this.transcript, change.fromMessage);
+    // A tool that is not known to be read-only may have side effects.
+    const tools = made.length ? await listTools().catch(() => []) : [];
+    const calls = made.filter((call) => !tools.some(({ name, readOnly }) => readOnly && name === call.name));
+    if (calls.length) this.warning = { calls, body };
+    else this.#start(body);
   }
 
-  /** Fetches, for the inspector, the events from before this tab was following. @param {AbortSignal} signal */
-  async recallEvents(signal) {
-    const last = (this.events[0]?.id ?? (this.#cursor ?? 0) + 1) - 1;
-    const room = EVENTS_KEPT - this.events.length;
-    if (last < 1 || room < 1) return;
-    /** @type {Frame[]} */
-    const earlier = [];
-    // With no cursor the server sends all that it still has, where a cursor could be too old.
-    const cursor = last > room ? last - room : undefined;
-    for await (const frames of readEvents(`${sessionPath(this.id)}/events`, cursor, signal)) {
-      earlier.push(...frames);
-      if (earlier.some(({ id }) => id >= last)) break;
-    }
-    const first = this.events[0]?.id ?? last + 1;
-    this.events = [...earlier.filter(({ id }) => id < first), ...this.events].slice(-EVENTS_KEPT);
-    this.changed();
-  }
-
-  /** Looks for a turn that was started elsewhere. */
-  poll() {
-    if (!this.#connection) this.rejoin();
-  }
-
-  /** Drops the connection and follows on from the cursor. A hidden tab holds none: a browser has six to a host. */
-  rejoin() {
-    this.#connection?.abort();
-    this.#connection = undefined;
-    if (!this.#open || document.hidden || this.#sending || this.phase === "new" || this.phase === "gone") return;
-    const connection = (this.#connection = new AbortController());
-    void this.#follow(connection.signal).then(() => {
-      if (this.#connection === connection) this.#connection = undefined;
-    });
-  }
-
-  close() {
-    this.#open = false;
-    this.rejoin();
-  }
-
-  /** Reads turn after turn until the server answers 204. @param {AbortSignal} signal */
-  async #follow(signal) {
-    for (let failures = 0; !signal.aborted; ) {
-      try {
-        if (this.#cursor === undefined) this.#restore(await json(sessionPath(this.id), { signal }));
-        const path = `chat/stream?sessionId=${encodeURIComponent(this.id)}`;
-        let [opened, received] = [false, false];
-        for await (const frames of readEvents(path, this.#replay ? undefined : this.#cursor, signal)) {
-          opened = true;
-          received ||= frames.length > 0;
-          if (received) failures = 0;
-          this.#receive(frames);
-        }
-        this.#replay = false;
-        if (!opened) return this.#setReconnecting(false);
-        if (received) continue;
-      } catch (error) {
-        if (signal.aborted || !this.#recover(statusOf(error))) return;
-      }
-      await backOff(failures++);
-    }
-  }
-
-  /** Says whether following can go on after this failure. @param {number} status */
-  #recover(status) {
-    if (status === 401) return false;
-    if (status === 404) {
-      Object.assign(this, { phase: "gone", reconnecting: false, outgoing: undefined });
-      this.transcript.apply({ event: "done", data: {} });
-      this.changed();
-      return false;
-    }
-    if (status !== 400 && status !== 410) this.#setReconnecting(true);
-    // The events are gone, or the cursor is from another session of the same id. The messages remain.
-    else if (this.#replay) this.#replay = false;
-    else this.#cursor = undefined;
-    return true;
-  }
-
-  /** @param {Snapshot} snapshot */
-  #restore(snapshot) {
-    const { status, messages, interrupts = [], lastEventId, olderCursor, title = "" } = snapshot;
-    const transcript = new Transcript();
-    transcript.prepend(snapshot);
-    for (const interrupt of interrupts) transcript.apply({ event: "interruptEvent", data: { interrupt } });
-    transcript.running = status === "running";
-    // What a paused step said, and why a turn failed, are in the events alone.
-    const unanswered = messages.at(-1)?.role === "user" && !messages.at(-2)?.metadata?.direct;
-    this.#replay = status === "interrupted" || (status === "idle" && unanswered);
-    Object.assign(this, { transcript, title, olderCursor, phase: "ready", events: [] });
-    this.#cursor = lastEventId;
-    this.#settleOutgoing();
-    this.changed();
-  }
-
-  /** @param {Frame[]} frames */
-  #receive(frames) {
-    for (const frame of frames) {
-      if (frame.id > (this.#cursor ?? 0) + 1) {
-        this.#cursor = undefined;
-        throw new Error("Events were missed.");
-      }
-      const message = this.outgoing?.body.message;
-      if (message && frame.id === this.outgoing?.turnId) this.transcript.expectPrompt(message);
-      // The request arrived though its answer did not.
-      if (message && this.outgoing?.error && frame.data.message?.content?.[0]?.text === message) {
-        this.outgoing = undefined;
-      }
-      if (frame.event === "done") this.decisions.clear();
-      this.transcript.apply(frame);
-      this.#cursor = frame.id;
-      this.#replay = false;
-    }
-    this.#settleOutgoing();
-    this.events = this.events.concat(frames).slice(-EVENTS_KEPT);
-    this.reconnecting = false;
-    this.changed();
-  }
-
-  #settleOutgoing() {
-    if (this.outgoing?.turnId && this.outgoing.turnId <= (this.#cursor ?? 0)) this.outgoing = undefined;
+  /** The server has nothing to go on with. Unless it was answered elsewhere meanwhile, the prompt is answered anew. */
+  async #startOver() {
+    await this.feed.reload();
+    const prompt = this.transcript.messages.findLast(isPrompt);
+    if (!this.groups.some(({ items }) => items.some(({ retry }) => retry))) return;
+    await this.#branch({ regenerate: true, fromMessage: prompt?.trackingId });
   }
 
   /** Nothing is followed until the turn's id is known, so its events are recognised as this request's.
-   * @param {Row} body */
-  #start(body, key = randomId()) {
-    this.outgoing = { body, key };
+   * @param {Row} body @param {string} [key] */
+  #start(body, key) {
+    if (!key) this.#automaticAnswers = 0;
+    // A request that failed keeps its key, since it may have arrived all the same.
+    const failed = JSON.stringify(this.outgoing?.body) === JSON.stringify(body) ? this.outgoing : undefined;
+    const outgoing = { body, key: key ?? failed?.key ?? randomId(), after: failed?.after ?? this.feed.cursor };
+    this.outgoing = outgoing;
     this.problem = "";
-    this.#sending = this.#post(this.outgoing).then(() => {
-      this.#sending = undefined;
-      this.reconnecting = false;
-      this.#settleOutgoing();
-      this.rejoin();
-      this.changed();
+    this.feed.hold(true);
+    this.#sending = this.#post(outgoing).then(() => {
+      this.feed.reconnecting = false;
+      this.feed.hold(false);
+      this.#catchUp();
     });
-    this.rejoin();
     this.changed();
   }
 
   /** @param {Outgoing} outgoing */
   async #post(outgoing) {
     const body = { ...outgoing.body, sessionId: this.id, background: true };
-    for (let failures = 1; ; failures++) {
-      try {
-        const { turnId } = await json("chat", { method: "POST", body, headers: { "Idempotency-Key": outgoing.key } });
-        outgoing.turnId = turnId;
-        this.phase = "ready";
-        return;
-      } catch (error) {
-        if (failures === SEND_ATTEMPTS || !PASSING.includes(statusOf(error))) {
-          outgoing.error = error;
-          return this.decisions.clear();
-        }
-        this.#setReconnecting(true);
-        await backOff(failures - 1);
-      }
+    try {
+      const { turnId } = await postOnce("chat", body, outgoing.key, () => this.feed.setReconnecting(true));
+      outgoing.turnId = turnId;
+      this.pause.claim(turnId);
+      this.feed.phase = "ready";
+    } catch (error) {
+      if (codeOf(error) !== "nothing_to_retry") return void (outgoing.error = error);
+      this.outgoing = undefined;
+      void this.#alone(() => this.#startOver());
     }
+  }
+
+  /** Acts on what the feed has brought. */
+  #catchUp() {
+    const { outgoing, transcript } = this;
+    if (outgoing && (this.phase === "gone" || this.#isShown(outgoing))) {
+      const { message, fromMessage } = outgoing.body;
+      // An edit is still in its own box.
+      if (message && !fromMessage && transcript.turn(outgoing.turnId)?.blocked) this.returnedText = message;
+      this.outgoing = undefined;
+    }
+    if (this.phase === "ready" && !transcript.running && !transcript.stale) {
+      this.pause.prune();
+      this.#answerClientTools();
+    }
+    this.changed();
+  }
+
+  /** @param {Outgoing} outgoing */
+  #isShown({ body: { message, responses }, turnId, error, after }) {
+    const { messages, interrupts, current } = this.transcript;
+    const prompt = messages.findLast(isPrompt);
+    const promptTurn = prompt?.metadata?.turnId ?? 0;
+    if (turnId) return turnId <= this.feed.cursor && !(message && current?.turnId === turnId && promptTurn < turnId);
+    // The request arrived though its answer did not, or another tab gave the answers.
+    if (error && responses) return !interrupts.some(({ id }) => id === responses[0].interruptId);
+    return Boolean(error && message) && promptTurn > after && prompt?.content[0].text === message;
+  }
+
+  /** With approvals open too, these answers go with theirs. */
+  #answerClientTools() {
+    const { interrupts } = this.transcript;
+    if (this.outgoing || this.#automaticAnswers >= AUTOMATIC_ANSWERS || !interrupts.every(isClientTool)) return;
+    const responses = this.pause.responses();
+    if (!responses) return;
+    this.#automaticAnswers++;
+    // A duplicated tab sends the same key.
+    this.#start({ responses }, `client-tool-${interrupts[0].id}`);
+  }
+
+  /** @param {() => Promise<void>} action */
+  async #alone(action) {
+    if (this.locked) return;
+    this.#working = true;
+    this.changed();
+    await this.#attempt(() => action().finally(() => (this.#working = false)));
   }
 
   /** @param {() => Promise<void>} action */
   async #attempt(action) {
     this.problem = await action().then(() => "", messageOf);
-    this.changed();
-  }
-
-  /** @param {boolean} reconnecting */
-  #setReconnecting(reconnecting) {
-    if (this.reconnecting === reconnecting) return;
-    this.reconnecting = reconnecting;
     this.changed();
   }
 }

@@ -13,13 +13,7 @@ import { Store } from "./store.js";
 const userOf = (id, credential, { userId }) => checksum(userId ? `${id} user ${userId}` : `${id} key ${credential}`);
 
 /** @returns {Shared} */
-function readShared() {
-  try {
-    return JSON.parse(onDevice.get("sign-in")) ?? {};
-  } catch {
-    return {};
-  }
-}
+const readShared = () => onDevice.read("sign-in", {});
 
 const stored = () => `${onDevice.get("sign-in")}\n${inTab.get("credential")}`;
 

@@ -18,6 +18,14 @@ function shelf(area) {
     /** @param {string} name @param {string} value */
     set: (name, value) =>
       attempt((storage) => (value ? storage.setItem(prefix + name, value) : storage.removeItem(prefix + name))),
+    /** @template T @param {string} name @param {T} absent @returns {T} */
+    read(name, absent) {
+      try {
+        return JSON.parse(this.get(name)) ?? absent;
+      } catch {
+        return absent;
+      }
+    },
     /** @param {string[]} kept */
     clear: (...kept) =>
       attempt((storage) => {

@@ -9,6 +9,15 @@ export class Store {
     return () => void this.#watchers.delete(watcher);
   }
 
+  /** @param {() => boolean} condition @returns {Promise<void>} */
+  until(condition) {
+    return new Promise((resolve) => {
+      const check = () => condition() && (unwatch(), resolve());
+      const unwatch = this.watch(check);
+      check();
+    });
+  }
+
   changed() {
     for (const watcher of this.#watchers) watcher();
   }

@@ -1,222 +1,221 @@
-// Turns stored messages and live events into the items of the thread. It does no I/O.
-// Replaying a turn over messages that already hold it changes nothing but adds what only events carry.
+// What is known of a conversation, in the shape in which the server stores it. Live events are folded into that same
+// shape, so the thread has one way to be drawn, before and after a reload. It does no I/O.
 
-/** @import { Call, Drawing, Frame, Item, Json, Message, Snapshot, ToolResult, ToolUse } from "../types.js" */
-
-/** @type {Record<string, string>} */
-const POLICIES = { moderation: "Moderation", "rate-limit": "Rate limit", guardrail: "Guardrail" };
-
-/** @type {Record<string, string>} */
-const EARLY_ENDS = {
-  cancelled: "Stopped.",
-  maxTokens: "The answer reached its length limit.",
-  limitTurns: "The answer reached its limit of steps.",
-  contentFiltered: "The model's provider filtered this answer.",
-  refusal: "The model declined to go on.",
-  modelContextWindowExceeded: "The conversation is too long for the model.",
-};
-
-let serial = 0;
-const newKey = () => `item-${serial++}`;
+/** @import { Activity, Drawing, Frame, Interrupt, Json, Message, Reply, Snapshot, Step } from "../types.js" */
+/** @import { ToolResult, Turn } from "../types.js" */
 
 /** @param {ToolResult} result */
 export const resultText = ({ content }) =>
   content.map((part) => part.text ?? JSON.stringify(part.json, null, 2)).join("\n");
 
+/** Results are in messages of the user's role too. @param {Message} message */
+export const isPrompt = ({ role, content }) => role === "user" && !content.some(({ toolResult }) => toolResult);
+
 export class Transcript {
-  /** @type {Item[]} */
-  items = [];
+  /** The active path, as far back as it is loaded. @type {Message[]} */
+  messages = [];
+  /** @type {string | undefined} */
+  olderCursor;
+  /** Oldest first, with the running one. @type {Turn[]} */
+  turns = [];
+  /** By the id of the call that drew each. @type {Map<string, Drawing>} */
+  drawings = new Map();
+  /** Calls that have not joined the messages, since some are running or waiting. @type {Step | undefined} */
+  step;
+  /** @type {Interrupt[]} */
+  interrupts = [];
+
   running = false;
-  /** The id of the latest turn. */
-  turnId = 0;
+  /** The turn whose events are arriving. @type {Turn | undefined} */
+  current;
+  /** What the model is saying, until it joins the messages. @type {Reply | undefined} */
+  reply;
+  /** Of the calls that are running, by id. @type {Map<string, Activity>} */
+  activity = new Map();
   /** The last attempt failed, and the next has said nothing yet. */
   retrying = false;
-  /** Why the latest turn failed. */
-  failure = "";
-  /** The latest turn's input was turned away, so nothing of that turn is stored. */
-  inputBlocked = false;
-  /** The oldest message so far: it may hold the results of calls on the page before. @type {Message[]} */
-  #oldest = [];
-  /** @type {Drawing[]} */
-  #drawings = [];
+  /** The last turn that was followed live ended without a failure. */
+  justAnswered = false;
+  /** Only the store knows some of what has changed, such as versions, so the session has to be read again. */
+  stale = false;
+  /** Rises with each change. */
+  revision = 0;
 
-  /** Puts a page of stored messages before what is here. @param {Snapshot} page */
-  prepend({ messages, components = [] }) {
-    const newer = this.items;
-    this.items = [];
-    for (const message of messages) this.#addMessage(message);
-    for (const message of this.#oldest) this.#addResults(message);
-    this.#oldest = messages.slice(0, 1);
-    this.#drawings.push(...components);
-    for (const drawing of this.#drawings) this.#updateCall(drawing.toolUseId, { drawing });
-    this.items.push(...newer);
-    this.#matchSubmissions();
+  /** The current turn leaves the transcript stale. */
+  #branches = false;
+  /** The current turn is a switch of version, which is read from the store in one piece. */
+  #switches = false;
+
+  /** Takes the newest page, and keeps the older messages that lead up to it. @param {Snapshot} page */
+  restore({ messages, olderCursor, turns = [], components = [], pausedStep, interrupts = [], status }) {
+    const joint = this.messages.findIndex(({ trackingId }) => trackingId === messages[0]?.trackingId);
+    const older = this.messages.slice(0, Math.max(joint, 0));
+    const ids = new Set(older.flatMap(({ trackingId, metadata }) => [trackingId, metadata?.turnId]));
+    const olderTurns = this.turns.filter(({ turnId, lastMessage, blocked }) =>
+      lastMessage ? ids.has(lastMessage) || ids.has(turnId) : ids.has(turnId) || (blocked && older.length),
+    );
+    const olderCalls = older.flatMap(({ content }) => content.flatMap(({ toolUse }) => toolUse?.toolUseId ?? []));
+    const olderDrawings = olderCalls.flatMap((id) => this.drawings.get(id) ?? []);
+
+    this.messages = [...older, ...messages];
+    if (!older.length) this.olderCursor = olderCursor;
+    this.turns = mergeTurns(olderTurns, turns);
+    this.drawings = byCall([...olderDrawings, ...components]);
+    this.step = pausedStep && { message: pausedStep.message, results: pausedStep.results ?? [] };
+    this.interrupts = interrupts;
+    this.#rest();
+    this.running = status === "running";
+    this.stale = false;
+    this.revision++;
   }
 
-  /** Shows a prompt whose turn has begun, until the server's copy replaces it. @param {string} text */
-  expectPrompt(text) {
-    this.items.push({ kind: "prompt", key: newKey(), text });
+  /** Puts an older page before what is here. @param {Snapshot} page */
+  prepend({ messages, olderCursor, turns = [], components = [] }) {
+    this.messages = [...messages, ...this.messages];
+    this.olderCursor = olderCursor;
+    this.turns = mergeTurns(turns, this.turns);
+    this.drawings = byCall([...components, ...this.drawings.values()]);
+    this.revision++;
   }
 
-  get interrupts() {
-    return this.items.flatMap(({ call }) => (call?.interrupt && !call.result ? [call.interrupt] : []));
+  /** The session is gone. What was said stays as it is. */
+  freeze() {
+    this.running = this.retrying = this.stale = false;
+    this.interrupts = [];
+    this.revision++;
   }
 
-  /** @param {Omit<Frame, "id">} frame */
+  /** @param {number | undefined} id */
+  turn(id) {
+    return this.turns.findLast(({ turnId }) => turnId === id);
+  }
+
+  /** @param {Frame} frame */
   apply({ event, data }) {
+    this.revision++;
+    if (event === "session") return this.#begin(data);
+    const turn = this.current;
+    if (!turn || (this.#switches && event !== "done" && event !== "error")) return;
     switch (event) {
-      case "session":
-        return void Object.assign(this, { running: true, turnId: data.turnId, failure: "", inputBlocked: false });
       case "modelStreamUpdateEvent":
         return this.#stream(data.event);
       case "afterModelCallEvent":
         this.retrying = Boolean(data.error);
-        if (data.error) this.items = this.items.filter((item) => !item.draft);
+        if (data.error) this.reply = undefined;
         return;
       case "modelMessageEvent":
+        return void (this.reply = data.message);
       case "beforeToolsEvent":
-      case "messageAddedEvent":
-        this.#addMessage(data.message);
-        return this.#matchSubmissions();
-      case "messagesRemovedEvent":
-        this.items.length = this.items.findLastIndex((item) => item.kind === "prompt" && item.messageId) + 1;
-        return;
+        this.step = { message: data.message, results: this.step?.results ?? [] };
+        this.interrupts = [];
+        return void (this.reply = undefined);
       case "beforeToolCallEvent":
-        return this.#showCall(data.toolUse, { started: true, interrupt: undefined });
+        return void this.activity.set(data.toolUse.toolUseId, { input: data.toolUse.input });
       case "toolStreamUpdateEvent":
-        return this.#updateCall(data.toolUseId, { progress: data.event.data });
-      case "afterToolCallEvent": {
-        const { toolUse, result, outcome, durationMs } = data;
-        return this.#showCall(toolUse, { result: result.toolResult, outcome, durationMs });
-      }
-      case "interruptEvent":
-        return this.#showCall(data.interrupt.toolUse, { interrupt: data.interrupt });
+        return void Object.assign(this.activity.get(data.toolUseId) ?? {}, { progress: data.event.data });
+      case "afterToolCallEvent":
+        return this.#finishCall(turn, data);
       case "componentEvent":
-        return this.#updateCall(data.toolUseId, { drawing: data });
+        return void this.drawings.set(data.toolUseId, data);
+      case "interruptEvent":
+        return void (this.interrupts = [...this.interrupts, data.interrupt]);
       case "interventionEvent":
-        return this.#intervene(data);
+        return void (turn.interventions ??= []).push(data);
+      case "messageAddedEvent":
+        return this.#add(turn, data.message);
+      case "messagesRemovedEvent":
+        return this.#remove(new Set(data.trackingIds));
+      case "branchSwitchedEvent":
+        this.turns.pop();
+        this.running = false;
+        return void (this.#switches = this.#branches = true);
       case "done":
-        return this.#endTurn(EARLY_ENDS[data.stopReason]);
+        return this.#end(turn, { stopReason: data.stopReason });
       case "error":
-        this.failure = data.message;
-        return this.#endTurn();
+        return this.#end(turn, { error: { code: data.code, message: data.message } });
     }
+  }
+
+  /** @param {{turnId: number, continues?: number}} start */
+  #begin({ turnId, continues }) {
+    this.current = { turnId, continues };
+    this.turns = mergeTurns(this.turns, [this.current]);
+    this.running = true;
+    // Whatever follows a message that has other children is a version of them.
+    this.#branches = Boolean(this.messages.at(-1)?.metadata?.next);
+    if (continues) this.#supersede();
+  }
+
+  /** The path goes on from its last message, so what ended there no longer describes it. */
+  #supersede() {
+    const last = this.messages.at(-1)?.trackingId;
+    for (const turn of this.turns) if (last && turn.lastMessage === last && !turn.blocked) turn.superseded = true;
+    this.#branches = true;
   }
 
   /** @param {Json} event */
   #stream({ start, delta }) {
-    if (start?.type === "toolUseStart" && this.#indexOfCall(start.toolUseId) < 0) {
-      const call = { name: start.name, toolUseId: start.toolUseId, input: {} };
-      this.items.push({ kind: "call", key: newKey(), text: "", draft: true, call });
-    }
-    if (delta?.type !== "textDelta" && delta?.type !== "reasoningContentDelta") return;
+    const kind = delta?.type;
+    if (start?.type !== "toolUseStart" && kind !== "textDelta" && kind !== "reasoningContentDelta") return;
     this.retrying = false;
-    const kind = delta.type === "textDelta" ? "text" : "reasoning";
-    const last = this.items.at(-1);
-    if (last?.draft && last.kind === kind) {
-      this.items[this.items.length - 1] = { ...last, text: last.text + (delta.text ?? "") };
-    } else {
-      this.items.push({ kind, key: newKey(), text: delta.text ?? "", draft: true });
+    const { content } = (this.reply ??= { content: [] });
+    const [last, text] = [content.at(-1), delta?.text ?? ""];
+    if (start) content.push({ toolUse: { name: start.name, toolUseId: start.toolUseId, input: {} } });
+    else if (kind === "textDelta" && last?.text !== undefined) last.text += text;
+    else if (kind === "textDelta") content.push({ text });
+    else if (last?.reasoning) last.reasoning.text += text;
+    else content.push({ reasoning: { text } });
+  }
+
+  /** @param {Turn} turn @param {Json} finished */
+  #finishCall(turn, { toolUse: { toolUseId, input }, result: { toolResult: result }, outcome, durationMs }) {
+    (turn.calls ??= []).push({ toolUseId, outcome, durationMs, input });
+    this.activity.delete(toolUseId);
+    this.step?.results.push(result);
+
+    const form = this.drawings.get(this.step?.message.metadata?.form ?? "");
+    if (!form) return;
+    this.#branches = true;
+    if (result.status === "success" || outcome === "unknown") {
+      this.drawings.set(form.toolUseId, { ...form, submission: { input, outcome, result } });
     }
   }
 
-  /** A message takes the place, and the keys, of whatever stood in for it. @param {Message} message */
-  #addMessage(message) {
-    this.#addResults(message);
-    const parts = itemsOf(message);
-    if (!parts.length) return;
-
-    const callIds = parts.flatMap(({ call }) => call?.toolUseId ?? []);
-    /** @param {Item} item */
-    const standsIn = (item) => {
-      if (item.messageId) return item.messageId === message.trackingId;
-      if (message.role === "user") return item.kind === "prompt" && !item.blocked;
-      return item.draft || callIds.includes(item.call?.toolUseId ?? "");
-    };
-    const standIns = this.items.filter(standsIn);
-    const place = standIns.length ? this.items.indexOf(standIns[0]) : this.items.length;
-    this.items = this.items.filter((item) => !standIns.includes(item));
-
-    const merged = parts.map((part) => {
-      const at = standIns.findIndex(({ kind, call }) => kind === part.kind && call?.toolUseId === part.call?.toolUseId);
-      if (at < 0) return part;
-      const [{ key, call }] = standIns.splice(at, 1);
-      // A call that has started shows the input that it ran with, which a person or a policy may have edited.
-      const input = call?.started ? call.input : part.call?.input ?? {};
-      return { ...part, key, call: part.call && { ...call, ...part.call, input } };
-    });
-    this.items.splice(place, 0, ...merged);
+  /** @param {Turn} turn @param {Message} message */
+  #add({ turnId }, message) {
+    this.messages.push({ ...message, metadata: { ...message.metadata, turnId } });
+    if (message.trackingId === this.reply?.trackingId) this.reply = undefined;
+    if (message.role === "user") this.step = undefined;
   }
 
-  /** @param {Message} message */
-  #addResults({ content }) {
-    for (const { toolResult: result } of content) if (result) this.#updateCall(result.toolUseId, { result });
+  /** @param {Set<string>} ids */
+  #remove(ids) {
+    this.messages = this.messages.filter(({ trackingId }) => !ids.has(trackingId));
+    this.#supersede();
   }
 
-  /** @param {string} toolUseId */
-  #indexOfCall(toolUseId) {
-    return this.items.findLastIndex(({ call }) => call?.toolUseId === toolUseId);
+  /** @param {Turn} turn @param {Partial<Turn>} ending */
+  #end(turn, ending) {
+    const lastReply = this.reply?.trackingId ? /** @type {Message} */ (this.reply) : undefined;
+    // A refusal that has joined the messages is one of output, or of a model call.
+    const blocked = ending.stopReason === "guardrailIntervened" && Boolean(lastReply);
+    Object.assign(turn, ending, { lastMessage: this.messages.at(-1)?.trackingId, lastReply, blocked });
+    const leftOpen = Boolean(this.step) && ending.stopReason !== "interrupt";
+    this.justAnswered = !ending.error && !this.#switches;
+    this.stale ||= this.#branches || blocked || leftOpen;
+    this.#rest();
   }
 
-  /** @param {string} toolUseId @param {Partial<Call>} change */
-  #updateCall(toolUseId, change) {
-    const at = this.#indexOfCall(toolUseId);
-    const item = this.items[at];
-    if (item?.call) this.items[at] = { ...item, call: { ...item.call, ...change } };
-  }
-
-  /** A paused step's message is stored only when it resumes, so a restored interrupt has no item yet.
-   * @param {ToolUse} toolUse @param {Partial<Call>} change */
-  #showCall(toolUse, change) {
-    if (this.#indexOfCall(toolUse.toolUseId) < 0) {
-      this.items.push({ kind: "call", key: newKey(), text: "", call: toolUse });
-    }
-    this.#updateCall(toolUse.toolUseId, { ...toolUse, ...change });
-  }
-
-  /** A stored call does not say which form made it. It is matched with a form when only one can have. */
-  #matchSubmissions() {
-    /** @type {Call[]} */
-    let open = [];
-    for (const { call } of this.items) {
-      if (call?.drawing?.submitTo) open.push(call);
-      if (!call?.direct || call.result?.status !== "success") continue;
-      const [form, rival] = open.filter(({ drawing }) => drawing?.submitTo === call.name);
-      if (!form || rival) continue;
-      open = open.filter((other) => other !== form);
-      const submission = { input: call.input, text: resultText(call.result), isError: false };
-      if (!form.submission) this.#updateCall(form.toolUseId, { submission });
-    }
-  }
-
-  /** @param {{name: string, stage: string, action: string, reason: string}} intervention */
-  #intervene({ name, stage, action, reason }) {
-    // The approval card says it.
-    if (action === "confirm") return;
-    if (stage === "input" && action === "deny") {
-      this.inputBlocked = true;
-      this.items = this.items.map((item) =>
-        item.kind === "prompt" && !item.messageId ? { ...item, blocked: true } : item,
-      );
-    }
-    this.items.push({ kind: "notice", key: newKey(), label: POLICIES[name] ?? `Policy: ${name}`, text: reason });
-  }
-
-  /** Text that was not taken back stays, and a call that was never completed goes. @param {string} [remark] */
-  #endTurn(remark) {
-    this.running = this.retrying = false;
-    this.items = this.items.flatMap((item) => (!item.draft ? item : item.call ? [] : { ...item, draft: false }));
-    if (remark) this.items.push({ kind: "notice", key: newKey(), text: remark });
+  #rest() {
+    this.running = this.retrying = this.#branches = this.#switches = false;
+    this.current = this.reply = undefined;
+    this.activity.clear();
   }
 }
 
-/** @param {Message} message @returns {Item[]} */
-function itemsOf({ role, content, trackingId, metadata }) {
-  return content.flatMap(({ text, reasoning, toolUse }) => {
-    /** @type {Item} */
-    const item = { kind: role === "user" ? "prompt" : "text", key: newKey(), messageId: trackingId, text: text ?? "" };
-    if (toolUse) return { ...item, kind: "call", call: { ...toolUse, direct: metadata?.direct } };
-    if (reasoning?.text) return { ...item, kind: "reasoning", text: reasoning.text };
-    return text ? item : [];
-  });
-}
+/** @param {Drawing[]} drawings */
+const byCall = (drawings) => new Map(drawings.map((drawing) => [drawing.toolUseId, drawing]));
+
+/** Of a turn that is in both lists, the newer entry counts. @param {Turn[]} older @param {Turn[]} newer */
+const mergeTurns = (older, newer) =>
+  [...new Map([...older, ...newer].map((turn) => [turn.turnId, turn])).values()].sort((a, b) => a.turnId - b.turnId);

@@ -1,4 +1,4 @@
-import { ApiError, listTools, messageOf, statusOf } from "../client/api.js";
+import { codeOf, listTools, messageOf, statusOf } from "../client/api.js";
 import { html, useState } from "../kit.js";
 import { parsed } from "../ui/code.js";
 import { useLoaded } from "../ui/hooks.js";
@@ -8,10 +8,10 @@ import { SchemaForm } from "./schema-form.js";
 import { Heading, isRow, labelOf, textOf } from "./values.js";
 
 /** @import { ComponentProps, Row, Submission } from "../types.js" */
-/** @typedef {{pending?: boolean, toConfirm?: Row, outcome?: Submission}} Progress */
+/** @typedef {{toConfirm?: Row, problem?: string}} Progress */
 
 /** A form for the tool that `submitTo` names, filled in with the props. @param {ComponentProps} props */
-export function Form({ props, submitTo, submit, submission }) {
+export function Form({ props, submitTo, submit, pending, submission, failure }) {
   const { value: tools, error } = useLoaded(listTools, []);
   const [progress, setProgress] = useState(/** @type {Progress} */ ({}));
   if (!submitTo) throw new Error("The tool that drew it has no submitTo.");
@@ -22,30 +22,30 @@ export function Form({ props, submitTo, submit, submission }) {
 
   /** @param {Row} input @param {boolean} [approved] */
   async function send(input, approved) {
-    setProgress({ pending: true });
+    setProgress({});
     try {
-      setProgress({ outcome: await submit(input, { approved }) });
-    } catch (failure) {
-      if (statusOf(failure) === 403 && !approved) return setProgress({ toConfirm: input });
-      const unanswered = !(failure instanceof ApiError) || !failure.code;
-      const doubt = unanswered ? " The form may have arrived all the same: check before you submit it again." : "";
-      setProgress({ outcome: { input, text: messageOf(failure) + doubt, isError: true } });
+      const { isError, text } = await submit(input, { approved });
+      if (isError) setProgress({ problem: text });
+    } catch (refusal) {
+      if (statusOf(refusal) === 403 && !approved) return setProgress({ toConfirm: input });
+      const doubt = codeOf(refusal) ? "" : " It is safe to submit again: a form counts only once.";
+      setProgress({ problem: messageOf(refusal) + doubt });
     }
   }
 
-  const { pending, toConfirm } = progress;
-  const outcome = submission ?? progress.outcome;
-  const done = outcome?.isError === false;
+  const done = Boolean(submission);
+  const toConfirm = done ? undefined : progress.toConfirm;
+  const problem = !done && !pending && !toConfirm && (progress.problem ?? failure?.text);
   const title = labelOf(tool.name);
   // The rest of a description is usually advice to the model.
   const [summary] = tool.description.split(/(?<=[.!?])\s/);
   return html`
     <div><${Heading} title=${title} /><p class="muted" dir="auto">${summary}</p></div>
     <${SchemaForm} key=${done} label=${title} schema=${tool.inputSchema} onSubmit=${send}
-      initial=${done ? outcome.input : isRow(props) ? props : {}} locked=${done || pending || Boolean(toConfirm)}>
-      ${outcome && html`
-        <${Notice} ...${done ? { tone: "success", icon: "check", role: "status" } : { tone: "danger" }}
-          label=${done ? "Submitted" : "That did not work"}>${textOf(parsed(outcome.text))}<//>`}
+      initial=${(submission ?? failure)?.input ?? (isRow(props) ? props : {})}
+      locked=${done || pending || Boolean(toConfirm)}>
+      ${submission && html`<${Receipt} submission=${submission} />`}
+      ${problem && html`<${Notice} tone="danger" label="That did not work">${textOf(parsed(problem))}<//>`}
       ${toConfirm && html`<${Notice} icon="shield" role="alert">This action needs your approval.<//>`}
       ${!done && html`
         <div class="buttons">
@@ -58,5 +58,16 @@ export function Form({ props, submitTo, submit, submission }) {
                 ${pending && html`<${Icon} name="spinner" />`}Submit
               </button>`}
         </div>`}
+    <//>`;
+}
+
+/** @param {{submission: Submission}} props */
+function Receipt({ submission: { outcome, text } }) {
+  if (outcome !== "unknown") {
+    return html`<${Notice} tone="success" icon="check" role="status" label="Submitted">${textOf(parsed(text))}<//>`;
+  }
+  return html`
+    <${Notice} role="status" label="Outcome unknown">
+      The form was sent, but no answer came. It may have taken effect, so it cannot be sent again.
     <//>`;
 }

@@ -1,8 +1,9 @@
 // Finds the component that a tool names and draws it. Whatever goes wrong, the reader still gets the data.
 import { json, messageOf } from "../client/api.js";
-import { html, useState } from "../kit.js";
+import { submissionOf } from "../client/calls.js";
+import { html } from "../kit.js";
 import { Data } from "../ui/code.js";
-import { useLoaded } from "../ui/hooks.js";
+import { useLoaded, useSelected } from "../ui/hooks.js";
 import { Notice } from "../ui/widgets.js";
 import { useErrorBoundary } from "../vendor/hooks.js";
 import { Card } from "./card.js";
@@ -11,7 +12,7 @@ import { Form } from "./form.js";
 import { Table } from "./table.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
-/** @import { ComponentProps, Drawing, Submission } from "../types.js" */
+/** @import { Call, ComponentProps, Drawing } from "../types.js" */
 /** @typedef {(props: ComponentProps) => unknown} Component */
 
 /** @type {Map<string, Component>} */
@@ -34,19 +35,19 @@ async function find(name) {
   return component;
 }
 
-/** @param {{drawing: Drawing, submission?: Submission, conversation: Conversation}} props */
-export function Drawn({ drawing: { component: name, props, submitTo }, submission, conversation }) {
+/** @param {{drawing: Drawing, attempt?: Call, conversation: Conversation}} props */
+export function Drawn({ drawing, attempt, conversation }) {
+  const { toolUseId, component: name, props, submitTo } = drawing;
   const { value: Component, error: missing } = useLoaded(() => find(name), [name]);
   const [thrown] = useErrorBoundary();
-  const [submitted, setSubmitted] = useState(/** @type {Submission | undefined} */ (undefined));
+  const sending = useSelected(conversation, () => conversation.forms.isPending(toolUseId));
 
   /** @type {ComponentProps["submit"]} */
-  async function submit(input, { approved } = {}) {
-    if (!submitTo) throw new Error("The tool that drew this has no submitTo.");
-    const outcome = await conversation.callTool(submitTo, input, approved);
-    if (!outcome.isError) setSubmitted(outcome);
-    return outcome;
-  }
+  const submit = (input, { approved } = {}) => conversation.forms.submit(drawing, input, approved);
+  const submission = drawing.submission && submissionOf(drawing.submission);
+  const pending = !submission && (sending || Boolean(attempt?.running));
+  const { input = {}, outcome = "ran", result } = attempt ?? {};
+  const failure = result && !submission ? submissionOf({ input, outcome, result }) : undefined;
 
   const error = missing ?? thrown;
   if (error) {
@@ -57,7 +58,7 @@ export function Drawn({ drawing: { component: name, props, submitTo }, submissio
       </div>`;
   }
   return Component && html`
-    <div class="component" data-component=${name}>
-      <${Component} props=${props} submitTo=${submitTo} submit=${submit} submission=${submitted ?? submission} />
+    <div class="component" data-component=${name} data-repeats=${Component === Form ? undefined : ""}>
+      <${Component} ...${{ props, submitTo, submit, pending, submission, failure }} />
     </div>`;
 }

@@ -3,6 +3,7 @@ import { Facts } from "../components/card.js";
 import { SchemaForm } from "../components/schema-form.js";
 import { html, useState } from "../kit.js";
 import { useLoaded } from "./hooks.js";
+import { focusMessageBox } from "./widgets.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
 /** @import { Decision, Interrupt, Row, ToolUse } from "../types.js" */
@@ -11,22 +12,21 @@ import { useLoaded } from "./hooks.js";
 export function Approval({ interrupt, conversation, trusted }) {
   const { id, reason, toolUse, approver } = interrupt;
   const [editing, setEditing] = useState(false);
-  const decision = conversation.decisions.get(id);
+  const decision = conversation.decisionOn(id);
   const mayApprove = trusted || approver !== "backend";
 
   /** @param {Decision} [answer] */
   function decide(answer) {
     setEditing(false);
     conversation.decide(id, answer);
-    // The button that was pressed is about to go.
-    if (conversation.busy && matchMedia("(pointer: fine)").matches) document.getElementById("message")?.focus();
+    if (conversation.busy) focusMessageBox();
   }
 
   /** @param {string} label @param {() => void} onClick */
   const button = (label, onClick, style = "") => html`
     <button type="button" class="button ${style}" disabled=${conversation.busy} onClick=${onClick}>${label}</button>`;
 
-  const choices = decision
+  const ownChoices = decision
     ? html`
       <span class="muted">
         ${decision.approve ? "Approved." : "Refused."} ${conversation.busy ? "" : "The other calls need an answer too."}
@@ -37,6 +37,9 @@ export function Approval({ interrupt, conversation, trusted }) {
         ? [button("Approve", () => decide({ approve: true }), "primary"), button("Edit", () => setEditing(true))]
         : html`<span class="muted">Only the service behind this chat can approve this call.</span>`}
       ${button("Refuse", () => decide({ approve: false }))}`;
+  const choices = conversation.pause.isForeign
+    ? html`<span class="muted">The app that started this answer has to decide.</span>`
+    : ownChoices;
 
   return html`
     <div class="approval">

@@ -21,24 +21,25 @@ const fromAddress = () => new Conversation(sessionInAddress());
 /** Keeps the conversation and the list up to date. @param {Conversation} conversation @param {Sessions} sessions */
 function useNews(conversation, sessions) {
   useLayoutEffect(() => {
-    conversation.rejoin();
+    conversation.feed.rejoin();
     const timer = setInterval(() => {
       if (document.hidden) return;
-      conversation.poll();
+      conversation.feed.poll();
       const runsElsewhere = sessions.list.some(({ id, status }) => status === "running" && id !== conversation.id);
       if (runsElsewhere || !sessions.loaded) void sessions.refresh();
     }, POLL_MS);
     return () => {
       clearInterval(timer);
-      conversation.close();
+      conversation.feed.close();
     };
   }, [conversation]);
 
-  const { running, turnId } = conversation.transcript;
+  const { running, turns } = conversation.transcript;
+  const turnId = turns.at(-1)?.turnId;
   useEffect(() => void sessions.refresh(), [conversation, running, turnId, conversation.phase === "gone"]);
 
   const catchUp = () => {
-    conversation.rejoin();
+    conversation.feed.rejoin();
     if (!document.hidden) void sessions.refresh();
   };
   useEvent(document, "visibilitychange", catchUp);
@@ -51,7 +52,7 @@ function useNews(conversation, sessions) {
 function announcement({ busy, transcript }) {
   if (busy) return "Answering";
   if (transcript.interrupts.length) return "A tool call waits for a decision";
-  return transcript.turnId && !transcript.failure ? "Answer complete" : "";
+  return transcript.justAnswered ? "Answer complete" : "";
 }
 
 /** @param {{status: Status}} props */
@@ -68,7 +69,7 @@ export function Chat({ status }) {
 
   const { id, phase } = conversation;
   const listed = sessions.list.find((session) => session.id === id);
-  const title = listed ? titleOf(listed) : conversation.title;
+  const title = listed ? titleOf(listed) : conversation.feed.title;
   useLayoutEffect(() => {
     document.title = title ? `${title} · Rejoin` : "Rejoin";
     return () => void (document.title = "Rejoin");
@@ -115,7 +116,8 @@ export function Chat({ status }) {
             onClick=${() => setSidebar(!sidebar)} />
           <h1 dir="auto">${title || "Rejoin"}</h1>
           <span role="status">
-            ${conversation.reconnecting && html`<span class="pill"><${Icon} name="spinner" />Reconnecting…</span>`}
+            ${conversation.feed.reconnecting && html`
+              <span class="pill"><${Icon} name="spinner" />Reconnecting…</span>`}
           </span>
           ${!sidebar && html`<${IconButton} icon="plus" label="New chat" onClick=${() => open(null)} />`}
           <${IconButton} id="toggle-inspector" icon="code" label="Event inspector" aria-expanded=${inspector}
@@ -130,7 +132,7 @@ export function Chat({ status }) {
         </div>
         <div class="unseen" role="status">${announcement(conversation)}</div>
       </main>
-      ${inspector && html`<${Inspector} conversation=${conversation} onClose=${() => close("inspector")} />`}
+      ${inspector && html`<${Inspector} feed=${conversation.feed} onClose=${() => close("inspector")} />`}
     </div>`;
 }
 

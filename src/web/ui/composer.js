@@ -2,7 +2,7 @@ import { inTab } from "../client/storage.js";
 import { html, useLayoutEffect, useState } from "../kit.js";
 import { useElement, useMedia } from "./hooks.js";
 import { canDictate, Dictation } from "./voice.js";
-import { IconButton, isComposing, Notice } from "./widgets.js";
+import { IconButton, ignoreRepeatClick, isComposing, Notice } from "./widgets.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
 
@@ -15,10 +15,15 @@ export function Composer({ conversation }) {
   const [sent, setSent] = useState(0);
   const touch = useMedia("(pointer: coarse)");
   const box = /** @type {{current: HTMLTextAreaElement}} */ (useElement());
-  const ready = Boolean(text.trim()) && !conversation.busy && conversation.phase !== "loading";
+  const ready = Boolean(text.trim()) && !conversation.locked;
 
   // On a phone, focus would raise the keyboard over the conversation.
   useLayoutEffect(() => void (touch || box.current.focus()), []);
+
+  useLayoutEffect(() => {
+    if (conversation.returnedText) edit([conversation.returnedText, text].filter(Boolean).join("\n\n"));
+    conversation.returnedText = "";
+  }, [conversation.returnedText]);
 
   /** @param {string} value */
   function edit(value) {
@@ -29,7 +34,7 @@ export function Composer({ conversation }) {
   /** @param {Event} event */
   function send(event) {
     event.preventDefault();
-    if (!ready) return;
+    if (!text.trim() || conversation.locked) return;
     conversation.send(text.trim());
     edit("");
     setSent(sent + 1);
@@ -38,7 +43,10 @@ export function Composer({ conversation }) {
 
   /** A phone's keyboard has no Shift+Enter, so there Enter breaks the line. @param {KeyboardEvent} event */
   function onKeyDown(event) {
-    if (event.key === "Enter" && !event.shiftKey && !isComposing(event) && !touch) send(event);
+    if (event.key !== "Enter" || event.shiftKey || isComposing(event) || touch) return;
+    // A key that is still down from pressing Stop or Approve must not send the draft.
+    if (event.repeat) event.preventDefault();
+    else send(event);
   }
 
   function stop() {
@@ -55,10 +63,12 @@ export function Composer({ conversation }) {
       </div>
       <div class="composer-actions">
         ${canDictate && html`<${Dictation} key=${sent} text=${text} onText=${edit} onProblem=${setVoiceProblem} />`}
-        ${conversation.busy
-          ? html`<${IconButton} key="stop" class="icon-button send" icon="stop" label="Stop" onClick=${stop} />`
-          : html`<${IconButton} key="send" class="icon-button send" icon="up" label="Send" type="submit"
-              disabled=${!ready} />`}
+        <span class="send-slot" onClickCapture=${ignoreRepeatClick}>
+          ${conversation.busy
+            ? html`<${IconButton} key="stop" class="icon-button send" icon="stop" label="Stop" onClick=${stop} />`
+            : html`<${IconButton} key="send" class="icon-button send" icon="up" label="Send" type="submit"
+                disabled=${!ready} />`}
+        </span>
       </div>
     </form>`;
 }

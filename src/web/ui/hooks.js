@@ -30,6 +30,23 @@ export function useStore(store) {
 }
 
 /**
+ * One value of a store's, for a view inside a group that is drawn once. It is drawn again only when that changes.
+ * @template {string | number | boolean} T
+ * @param {Store} store @param {() => T} select
+ */
+export function useSelected(store, select) {
+  const [, setVersion] = useState(0);
+  const value = select();
+  const drawn = useRef({ select, value });
+  drawn.current = { select, value };
+  useLayoutEffect(
+    () => store.watch(() => drawn.current.select() !== drawn.current.value && setVersion((version) => version + 1)),
+    [store],
+  );
+  return value;
+}
+
+/**
  * @template {Event} E
  * @param {EventTarget} target @param {string} type @param {(event: E) => void} handler
  */

@@ -5,6 +5,7 @@ const FRAME = "M6 4h12a3 3 0 0 1 3 3v10a3 3 0 0 1-3 3H6a3 3 0 0 1-3-3V7a3 3 0 0 
 
 const PATHS = {
   alert: `${RING}M12 7.5v5.5M12 16.4v.1`,
+  back: "m14.5 6-6 6 6 6",
   check: "m5 12.5 4.5 4.5L19 7.5",
   chevron: "m9.5 6 6 6-6 6",
   close: "M6 6l12 12M18 6 6 18",

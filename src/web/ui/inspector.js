@@ -1,10 +1,10 @@
-import { EVENTS_KEPT } from "../client/conversation.js";
+import { EVENTS_KEPT } from "../client/feed.js";
 import { html, useEffect, useLayoutEffect, useMemo, useState } from "../kit.js";
 import { Data } from "./code.js";
 import { useElement, useFollowEnd } from "./hooks.js";
 import { CopyButton, Fold, IconButton } from "./widgets.js";
 
-/** @import { Conversation } from "../client/conversation.js" */
+/** @import { Feed } from "../client/feed.js" */
 /** @import { Frame } from "../types.js" */
 
 /** The session's stream never ends, and says nothing if its events have expired. */
@@ -28,8 +28,8 @@ const EventRow = ({ frame }) => useMemo(() => {
   return html`<li><${Fold} class="event" summary=${summary}><${Data} label="Data" value=${frame.data} /><//></li>`;
 }, [frame]);
 
-/** @param {{conversation: Conversation, onClose: () => void}} props */
-export function Inspector({ conversation, onClose }) {
+/** @param {{feed: Feed, onClose: () => void}} props */
+export function Inspector({ feed, onClose }) {
   const [filter, setFilter] = useState("");
   const { scroller, onScroll, stay } = useFollowEnd();
   const panel = useElement();
@@ -37,13 +37,13 @@ export function Inspector({ conversation, onClose }) {
   useEffect(() => {
     const leaving = new AbortController();
     // Expired events cannot be had, and the list then starts later.
-    conversation.recallEvents(AbortSignal.any([leaving.signal, AbortSignal.timeout(RECALL_MS)])).catch(() => {});
+    feed.recallEvents(AbortSignal.any([leaving.signal, AbortSignal.timeout(RECALL_MS)])).catch(() => {});
     return () => leaving.abort();
-  }, [conversation, conversation.phase]);
+  }, [feed, feed.jumps]);
 
   /** @param {{currentTarget: HTMLInputElement}} event */
   const onInput = ({ currentTarget }) => setFilter(currentTarget.value);
-  const frames = conversation.events.filter(({ event }) => event.toLowerCase().includes(filter.trim().toLowerCase()));
+  const frames = feed.events.filter(({ event }) => event.toLowerCase().includes(filter.trim().toLowerCase()));
   return html`
     <aside ref=${panel} class="inspector" aria-label="Events" tabindex="-1">
       <div class="bar">
@@ -56,6 +56,6 @@ export function Inspector({ conversation, onClose }) {
         <ol>${frames.map((frame) => html`<${EventRow} key=${frame.id} frame=${frame} />`)}</ol>
         ${!frames.length && html`<p class="muted">Events appear here as the server sends them.</p>`}
       </div>
-      ${conversation.events.length === EVENTS_KEPT && html`<p class="muted">Only the latest ${EVENTS_KEPT} show.</p>`}
+      ${feed.events.length === EVENTS_KEPT && html`<p class="muted">Only the latest ${EVENTS_KEPT} show.</p>`}
     </aside>`;
 }

@@ -1,3 +1,4 @@
+import { isClientTool } from "../client/pause.js";
 import { resultText } from "../client/transcript.js";
 import { Drawn } from "../components/registry.js";
 import { html } from "../kit.js";
@@ -9,8 +10,8 @@ import { Fold } from "./widgets.js";
 /** @import { Conversation } from "../client/conversation.js" */
 /** @import { Call } from "../types.js" */
 
-/** @param {Call} call @param {boolean} running */
-function stateOf({ result, outcome, interrupt, started }, running) {
+/** @param {Call} call */
+function stateOf({ result, outcome, interrupt, started, running }) {
   if (outcome === "refused") return { label: "Refused", icon: "close", tone: "warning" };
   if (outcome === "unknown") return { label: "Outcome unknown", icon: "alert", tone: "warning" };
   if (result?.status === "error") return { label: "Failed", icon: "alert", tone: "danger" };
@@ -31,7 +32,7 @@ const gistOf = ({ input }) =>
  * @param {{call: Call, conversation: Conversation, trusted: boolean}} props */
 export function ToolCall({ call, conversation, trusted }) {
   const { name, input, result, interrupt, drawing, progress, durationMs, outcome } = call;
-  const { label, icon, tone } = stateOf(call, conversation.transcript.running);
+  const { label, icon, tone } = stateOf(call);
   const timed = durationMs !== undefined && outcome !== "refused";
   const summary = html`
     <span class="call-icon ${tone}"><${Icon} name=${icon} /></span>
@@ -49,8 +50,13 @@ export function ToolCall({ call, conversation, trusted }) {
           <progress aria-label="Progress" ...${progress.total && { max: progress.total, value: progress.progress }} />
           ${progress.message}
         </div>`}
-      ${interrupt && !result && html`
+      ${interrupt && isClientTool(interrupt) && html`
+        <p class="call-progress muted">
+          ${conversation.pause.isForeign ? "The app that started this answer runs it." : "This page cannot run it."}
+        </p>`}
+      ${interrupt && !isClientTool(interrupt) && html`
         <${Approval} key=${interrupt.id} interrupt=${interrupt} conversation=${conversation} trusted=${trusted} />`}
     </div>
-    ${drawing && html`<${Drawn} drawing=${drawing} submission=${call.submission} conversation=${conversation} />`}`;
+    ${drawing && html`
+      <${Drawn} key=${drawing.toolUseId} drawing=${drawing} attempt=${call.attempt} conversation=${conversation} />`}`;
 }

@@ -12,6 +12,29 @@ export const IconButton = ({ icon, label, ...rest }) => html`
     <${Icon} name=${icon} />
   </button>`;
 
+/** @param {{quiet?: boolean, onClick: () => void}} props */
+export const RetryButton = ({ quiet, onClick }) => html`
+  <button type="button" class="button ${quiet ? "quiet" : ""}" onClick=${onClick}>
+    <${Icon} name="retry" />Retry
+  </button>`;
+
+/** For when the button that was pressed is about to go. On a phone it would raise the keyboard. */
+export function focusMessageBox() {
+  if (matchMedia("(pointer: fine)").matches) document.getElementById("message")?.focus();
+}
+
+/**
+ * A double click is one action. By its second click, another button may have taken the first one's place: Stop for
+ * Send, or Undo for Approve. Buttons that are meant to be pressed in a row are inside `data-repeats`.
+ * @param {MouseEvent} event
+ */
+export function ignoreRepeatClick(event) {
+  const button = /** @type {Element} */ (event.target).closest("button");
+  if (event.detail < 2 || !button || button.closest("[data-repeats]")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 /** @param {string} text */
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
