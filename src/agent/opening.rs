@@ -74,6 +74,10 @@ impl Turn {
             (state.answer_began, state.unknown_calls, state.client_tools) = (self.id, Vec::new(), Vec::new());
         }
         if let Some(retried) = base.retried {
+            // After a switch, the tools in the state are another branch's.
+            if state.answer_began != retried.answer() {
+                state.client_tools.clear();
+            }
             (state.answer_began, state.unknown_calls) = (retried.answer(), retried.unknown_calls);
         }
         if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {

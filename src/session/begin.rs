@@ -1,4 +1,5 @@
-//! Beginning a turn on a session that is free: find where it goes, screen its input, and launch it.
+//! Beginning a turn on a session that is free. If it branches, a turn that closes a paused step or switches to its
+//! branch may have to go first.
 
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use crate::{
     agent::{Base, Opening, Place, form_label},
     conversation::{Node, Position, TurnKind, TurnRecord},
     protocol::{Component, EventId, Role},
-    store::StoreError,
+    store::{Select, StoreError},
 };
 
 type Result<T> = std::result::Result<T, Refusal>;
@@ -79,6 +79,22 @@ impl Tree<'_> {
         Ok(base
             .filter(|base| base.message == prompt.parent)
             .unwrap_or(Position { message: prompt.parent, turn: prompt.turn }))
+    }
+
+    /// A message of the answer that began in this turn, or else its prompt. If the turn paused or failed before it
+    /// added one, a turn that continued it may have.
+    pub async fn message_of_answer(self, turn: EventId) -> Result<Option<Node>> {
+        let record = self.record(turn).await?.filter(|record| record.kind != TurnKind::Blocked);
+        let last = self.ancestors(record.map_or(0, |record| record.last_message)).next().await?;
+        let Some(prompt) = last.as_ref().filter(|last| last.message.is_prompt()) else { return Ok(last) };
+        for (_, tracking_id) in self.store.children(self.key(), &[prompt.id]).await?.iter().rev() {
+            if let Some(reply) = self.select(Select::Named(&[tracking_id])).await?.pop()
+                && self.record(reply.turn).await?.is_some_and(|record| record.answer() == turn)
+            {
+                return Ok(Some(reply));
+            }
+        }
+        Ok(last)
     }
 
     /// Where the answer that this message asks for, or is part of, ends. The active path is preferred.

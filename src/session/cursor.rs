@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     protocol::{Batch, EventId},
-    store::{Store, StoredSession},
+    store::{Key, Store, StoredSession},
 };
 
 pub struct Cursor {
@@ -94,6 +94,10 @@ fn check_not_ahead(session: &StoredSession, after: Option<EventId>) -> Result<()
 }
 
 impl Cursor {
+    pub fn key(&self) -> Key {
+        self.live.key
+    }
+
     pub(super) fn new(
         live: Arc<LiveSession>,
         store: Arc<dyn Store>,

@@ -14,8 +14,7 @@ use serde_json::Value;
 use super::{
     Api, Shared,
     error::Result,
-    frontend::{self, FrontEnd, Posted, Submitted, Translated},
-    sse,
+    frontend::{self, FrontEnd, Posted, Submitted},
 };
 use crate::{
     protocol::{Done, Event, StopReason, TurnStart},
@@ -63,7 +62,7 @@ impl Api {
         let run = Run::catching_up(session.map_or(0, |session| session.summary.key), input, messages);
         let empty_turn = [Event::Session(TurnStart::default()), Event::Done(done)];
         let first = if cursor.is_some() { Vec::new() } else { empty_turn.into() };
-        Ok(sse::respond(cursor, Translated::new(run, &self.sessions, session_id, first)))
+        Ok(frontend::stream(run, &self.sessions, session_id, first, cursor))
     }
 }
 
@@ -79,5 +78,5 @@ pub async fn run(State(api): Shared, caller: Caller, request: Request) -> Result
     let Submitted { session_id, extra: input, started, .. } = Box::pin(api.submit::<Run>(&caller, request)).await?;
     let Some(started) = started else { return Box::pin(api.catch_up(&caller, input)).await };
     let run = Run::new(started.key, started.turn, started.kind, input);
-    Ok(sse::respond(Some(started.cursor), Translated::new(run, &api.sessions, session_id, Vec::new())))
+    Ok(frontend::stream(run, &api.sessions, session_id, Vec::new(), Some(started.cursor)))
 }

@@ -1,6 +1,6 @@
 //! What an AG-UI client posts.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json, value::RawValue};
 use utoipa::ToSchema;
 
@@ -14,7 +14,7 @@ use crate::{
             Posted, PostedMessage, PostedResponse, Tail, Unusable, UserMessage, parse_raw, small_value, text_of,
         },
     },
-    protocol::{fingerprint, plain_text},
+    protocol::{as_text, fingerprint, plain_text},
 };
 
 /// History comes from the store: `messages` says only where in it the request belongs, and what is new.
@@ -49,12 +49,18 @@ pub struct AgUiRequest<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct AgUiMessage<'a> {
+    #[serde(deserialize_with = "any_as_text")]
     id: Option<String>,
     role: String,
     #[serde(borrow)]
     content: Option<&'a RawValue>,
     tool_call_id: Option<String>,
+    #[serde(deserialize_with = "any_as_text")]
     error: Option<String>,
+}
+
+fn any_as_text<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<String>, D::Error> {
+    Ok(Option::<&RawValue>::deserialize(from)?.map(|raw| as_text(&small_value(Some(raw))).into_owned()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -107,7 +113,7 @@ pub fn read(body: &[u8]) -> Result<(Posted, RunInput)> {
         ..Posted::default()
     };
     let messages: Vec<AgUiMessage> =
-        request.messages.items.iter().filter_map(|raw| serde_json::from_str(raw.get()).ok()).collect();
+        request.messages.items.iter().map(|raw| parse_raw("messages", raw.get())).collect::<Result<_>>()?;
     for AgUiMessage { id, role, content, .. } in &messages {
         match role.as_str() {
             "user" => posted.messages.push(PostedMessage::User(UserMessage::new(id.clone(), user_text(*content)?))),

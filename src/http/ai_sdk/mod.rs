@@ -20,8 +20,7 @@ use super::{
     Api, Shared,
     error::{ApiError, Result},
     extract::{Query, Segment, parameter},
-    frontend::{self, FrontEnd, Posted, Submitted, Translated, answer_id},
-    sse,
+    frontend::{self, FrontEnd, Posted, Submitted, answer_id},
 };
 use crate::{
     conversation::TurnKind,
@@ -78,8 +77,8 @@ pub struct ResumeQuery {
 
 impl Api {
     fn stream_chunks(&self, session_id: String, chunks: Chunks, first: Vec<Event>, cursor: Option<Cursor>) -> Response {
-        let view = Translated::new(chunks, &self.sessions, session_id, first);
-        ([("x-vercel-ai-ui-message-stream", "v1")], sse::respond(cursor, view)).into_response()
+        let stream = frontend::stream(chunks, &self.sessions, session_id, first, cursor);
+        ([("x-vercel-ai-ui-message-stream", "v1")], stream).into_response()
     }
 
     /// From its start, since the client empties the message first. Turns that have ended come from the conversation.

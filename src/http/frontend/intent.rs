@@ -8,7 +8,7 @@ use crate::{
     conversation::Node,
     protocol::EventId,
     session::{Caller, Intent, Refusal, Sent, Sessions, Tree, state_of},
-    store::{Select, StoredSession},
+    store::StoredSession,
 };
 
 /// Older user messages than these are taken to be unchanged.
@@ -82,8 +82,11 @@ impl Asked<'_> {
         tree: Option<Tree<'_>>,
         responses: &[InterruptResponse],
     ) -> Result<Option<Opening>> {
-        let (Some(tree), Ok(opening)) = (tree, self.opening_of_messages(tree, responses.to_vec()).await) else {
-            return Ok(None);
+        let has_text = self.posted.last_user_message().is_some_and(|last| last.text.is_some());
+        let Some(tree) = tree.filter(|_| has_text) else { return Ok(None) };
+        let opening = match self.opening_of_messages(Some(tree), responses.to_vec()).await {
+            Err(Refusal::NothingNew) => return Ok(None),
+            opening => opening?,
         };
         // If no id is known, only the text tells the paused turn's own question from a new one.
         if let Opening::Messages { prompts, place: Place::End, .. } = &opening
@@ -169,10 +172,7 @@ impl Asked<'_> {
     /// An id alone does not say which wording of an edited message is to be answered again. It is the one above the
     /// answer that the client dropped, or else the one on the active path.
     async fn turn_of_wording_shown(&self, tree: Tree<'_>, message: &UserMessage) -> Result<Option<EventId>> {
-        let dropped = match self.posted.dropped_answer_id.as_ref().and_then(|id| turn_named_by(tree.key(), id)) {
-            Some(turn) => tree.select(Select::AddedBy(turn)).await?.pop(),
-            None => None,
-        };
+        let dropped = message_of_answer(tree, self.posted.dropped_answer_id.as_deref()).await?;
         let has_id = |node: &Node| Some(node.message.id_for_clients()) == message.id.as_deref();
         let wording = tree.ancestors(dropped.map_or(tree.head().message, |answer| answer.id)).find(has_id).await?;
         Ok(wording.map(|node| node.turn))
@@ -225,7 +225,8 @@ impl Asked<'_> {
 
 /// After a failure, a new answer would make the finished calls again. So that is a retry.
 async fn answer_again(tree: Tree<'_>, prompt: &Node) -> Result<Opening> {
-    let has_failed = tree.last_unblocked_turn().await?.is_some_and(|turn| turn.has_failed() && turn.can_be_retried());
+    let last_turn = tree.last_unblocked_turn().await?.filter(|turn| turn.last_message == tree.head().message);
+    let has_failed = last_turn.is_some_and(|turn| turn.has_failed() && turn.can_be_retried());
     if has_failed && tree.last_prompt().await?.is_some_and(|last| last.id == prompt.id) {
         return Ok(Opening::Retry);
     }
@@ -265,6 +266,13 @@ async fn stored_message(tree: Tree<'_>, own: &Compared<'_>) -> Result<Option<Nod
     Ok(tree.message_sent(id, sent).await?)
 }
 
+async fn message_of_answer(tree: Tree<'_>, answer_id: Option<&str>) -> Result<Option<Node>> {
+    match answer_id.and_then(|id| turn_named_by(tree.key(), id)) {
+        Some(turn) => tree.message_of_answer(turn).await,
+        None => Ok(None),
+    }
+}
+
 /// `first` is the first message to be sent, and `anchor` the last stored one that was posted before it.
 async fn place_of(tree: Tree<'_>, first: &Compared<'_>, anchor: Option<&Compared<'_>>) -> Result<Place> {
     if let Standing::Edited(sent) | Standing::Blocked(sent) = &first.standing {
@@ -273,15 +281,17 @@ async fn place_of(tree: Tree<'_>, first: &Compared<'_>, anchor: Option<&Compared
         }
         // The client has dropped the blocked message's refusal and all after it, so those leave the path too.
         if let (Some(blocked), true) = (tree.record(sent.turn).await?, sent.was_blocked && !first.was_ever_stored) {
-            return Ok(Place::At(blocked.base));
+            // An answer that was paused or had failed may have gone on since, above it.
+            let Some(above) = tree.ancestors(blocked.base.message).next().await? else {
+                return Ok(Place::At(blocked.base));
+            };
+            let end = tree.end_of_answer(&above).await?;
+            return Ok(Place::At(if end.message == above.id { blocked.base } else { end }));
         }
     }
     let Some(anchor) = anchor else { return Ok(Place::End) };
     // The answer's id tells which of its versions the client is showing.
-    let answer = match anchor.answer_id.and_then(|id| turn_named_by(tree.key(), id)) {
-        Some(turn) => tree.select(Select::AddedBy(turn)).await?.pop(),
-        None => None,
-    };
+    let answer = message_of_answer(tree, anchor.answer_id).await?;
     let known = if answer.is_some() { answer } else { stored_message(tree, anchor).await? };
     Ok(match known {
         Some(message) => Place::At(tree.end_of_answer(&message).await?),

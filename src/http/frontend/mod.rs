@@ -12,7 +12,7 @@ pub use posted::{
 };
 use serde_json::Value;
 use tokio::task::spawn_blocking;
-pub use view::{Translated, history};
+pub use view::{history, stream};
 
 use super::{
     Api,

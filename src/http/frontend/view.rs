@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use axum::response::Response;
 use bytes::Bytes;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use super::{FrontEnd, HISTORY_PAGE};
 use crate::{
-    http::{error::ApiError, sse::View},
+    http::{
+        error::ApiError,
+        sse::{self, View},
+    },
     protocol::{Batch, Event, EventId, TurnError},
-    session::{Refusal, Sessions, log_damage},
-    store::StoredSession,
+    session::{Cursor, Refusal, Sessions, log_damage},
+    store::{Key, StoredSession},
 };
 
 /// The active path in the protocol's terms, with a running turn's question, and the cursor to what is older.
@@ -30,19 +34,27 @@ pub async fn history<F: FrontEnd>(
     spawn_blocking(draw).await.map_err(|_| Refusal::Draining)
 }
 
-pub struct Translated<F> {
+/// Streams `first`, and then the cursor's events, in the protocol's terms.
+pub fn stream<F: FrontEnd>(
+    front_end: F,
+    sessions: &Arc<Sessions>,
+    session_id: String,
+    first: Vec<Event>,
+    cursor: Option<Cursor>,
+) -> Response {
+    let key = cursor.as_ref().map(Cursor::key);
+    sse::respond(cursor, Translated { front_end, sessions: sessions.clone(), session_id, key, first })
+}
+
+struct Translated<F> {
     front_end: F,
     sessions: Arc<Sessions>,
     session_id: String,
-    /// Drawn before the cursor's events.
+    key: Option<Key>,
     first: Vec<Event>,
 }
 
 impl<F: FrontEnd> Translated<F> {
-    pub fn new(front_end: F, sessions: &Arc<Sessions>, session_id: String, first: Vec<Event>) -> Self {
-        Self { front_end, sessions: sessions.clone(), session_id, first }
-    }
-
     fn frames(&mut self, events: impl IntoIterator<Item = Event>) -> String {
         let mut chunks = Vec::new();
         events.into_iter().for_each(|event| self.front_end.translate(event, &mut chunks));
@@ -55,7 +67,9 @@ impl<F: FrontEnd> Translated<F> {
 
     async fn supply_history(&mut self, event: &Event) -> Result<(), Refusal> {
         let Some(place) = self.front_end.needs_history(event) else { return Ok(()) };
-        let session = self.sessions.store.find(&self.session_id).await?.ok_or(Refusal::NoSession)?;
+        // After a deletion, the id may name another user's session.
+        let found = self.sessions.store.find(&self.session_id).await?;
+        let session = found.filter(|found| Some(found.summary.key) == self.key).ok_or(Refusal::NoSession)?;
         *place = Some(Box::pin(history::<F>(&self.sessions, &session, None)).await?.0);
         Ok(())
     }

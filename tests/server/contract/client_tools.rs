@@ -102,3 +102,19 @@ async fn page_context_goes_before_the_text_unless_it_is_empty_or_too_large() {
     assert_eq!(transcript[2], "user: What is this?");
     assert_eq!(app.session("s").await["messages"][0]["metadata"]["pageContext"], json!({"invoice": "INV-7"}));
 }
+
+#[tokio::test]
+async fn a_retry_is_not_offered_the_tools_of_another_branch() {
+    let app = App::builder().env("BUILTIN_TOOLS", "calculate").start().await;
+    let (stream, _gate) = app.hold("s").await;
+    app.post("/sessions/s/cancel", json!({})).await.ok();
+    stream.rest().await;
+    let first = app.message_id("s", 0).await;
+    let edit = json!({"sessionId": "s", "message": "go", "fromMessage": first, "clientTools": [{"name": "select"}]});
+    app.chat(edit).await.ok();
+    app.activate("s", &first).await.ok();
+
+    app.chat(json!({"sessionId": "s", "retry": true})).await.ok();
+
+    assert_eq!(app.model.last().tool_names(), ["calculate"]);
+}

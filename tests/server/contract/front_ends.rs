@@ -113,3 +113,73 @@ async fn a_post_that_comes_twice_is_answered_once_and_shown_twice() {
     let said = |chunks: Vec<Value>| (chunks[0].clone(), each(&json!(chunks), "delta").concat());
     assert_eq!((said(first.chunks()), app.model.requests().len()), (said(second.chunks()), 1));
 }
+
+fn ui_user(id: &str, text: &str) -> Value {
+    json!({"id": id, "role": "user", "parts": [{"type": "text", "text": text}]})
+}
+
+async fn use_chat(app: &App, messages: Value) -> Vec<Value> {
+    app.post("/ai-sdk/chat", json!({"id": "s", "messages": messages})).await.chunks()
+}
+
+/// Gives the answer that waits for approval, as the client has it.
+async fn paused_at_first_step() -> (App, Value) {
+    let builder = App::builder().env("APPROVAL_REQUIRED_TOOLS", "calculate").env("MODERATION_BLOCKED_TERMS", "falcon");
+    let app = builder.start().await;
+    app.model.script([Reply::calls("calculate", json!({"expression": "6*7"})), Reply::says("approved")]);
+    let id = use_chat(&app, json!([ui_user("1", "one")])).await[0]["messageId"].take();
+    (app, json!({"id": id, "role": "assistant", "parts": []}))
+}
+
+async fn approve(app: &App) {
+    let paused = json!({"sessionId": "s", "interrupts": app.session("s").await["interrupts"]});
+    app.chat(answers(&paused, true)).await.ok();
+}
+
+const APPROVED: [&str; 5] =
+    ["user: one", "assistant: [call calculate]", "user: [result]", "assistant: approved", "user: two"];
+
+#[tokio::test]
+async fn an_edit_of_a_blocked_message_keeps_the_answer_that_went_on_above_it() {
+    let (app, answer) = paused_at_first_step().await;
+    use_chat(&app, json!([ui_user("1", "one"), answer, ui_user("2", "a falcon")])).await;
+    approve(&app).await;
+
+    use_chat(&app, json!([ui_user("1", "one"), answer, ui_user("2", "two")])).await;
+
+    assert_eq!(app.model.last().transcript(), APPROVED);
+}
+
+#[tokio::test]
+async fn a_stale_tab_goes_on_below_its_own_version_of_an_answer_that_paused() {
+    let (app, answer) = paused_at_first_step().await;
+    approve(&app).await;
+    app.chat(json!({"sessionId": "s", "regenerate": true})).await.ok();
+
+    use_chat(&app, json!([ui_user("1", "one"), answer, ui_user("2", "two")])).await;
+
+    assert_eq!(app.model.last().transcript(), APPROVED);
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_be_sent_is_refused_also_beside_an_approval() {
+    let (app, _) = paused_at_first_step().await;
+    let id = app.session("s").await["interrupts"][0]["id"].take();
+    let resume = json!([{"interruptId": id, "status": "resolved", "payload": {"approved": true}}]);
+
+    for new in [json!({"id": "2", "role": "user", "content": [{"type": "binary"}]}), json!({"role": ["user"]})] {
+        let body = json!({"threadId": "s", "runId": "r", "messages": [user("1", "one"), new], "resume": resume});
+        app.post("/ag-ui", body).await.refused(400);
+    }
+
+    assert_eq!(app.session("s").await["status"], "interrupted");
+}
+
+#[tokio::test]
+async fn a_message_whose_id_is_a_number_is_answered() {
+    let app = App::start().await;
+
+    run(&app, json!([{"id": 1, "role": "user", "content": "one"}])).await;
+
+    assert_eq!(questions(&app).await, ["one"]);
+}
