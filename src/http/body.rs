@@ -22,7 +22,7 @@ use super::{
     extract::{header_text, idempotency_key},
 };
 use crate::{
-    protocol::{clip, fingerprint, from_stored},
+    protocol::{clip, fingerprint, from_stored, mend_surrogates},
     session::Caller,
     store::Idempotency,
 };
@@ -189,7 +189,7 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     }
     let invalid =
         |error| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", format!("The body is not valid JSON: {error}."));
-    from_stored(bytes).map_err(invalid)
+    from_stored(&mend_surrogates(bytes)).map_err(invalid)
 }
 
 /// The greatest depth of brackets. The parser's own limit is one level short of the contract's.

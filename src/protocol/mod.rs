@@ -11,7 +11,7 @@ mod time;
 pub use batch::{Batch, Framer};
 pub use context::{Context, Scope, plain_text};
 pub use event::*;
-pub use json::{as_text, at_path, from_stored, texts, to_json};
+pub use json::{as_text, at_path, from_stored, mend_surrogates, texts, to_json};
 pub use message::*;
 pub use text::{clip, fingerprint, new_uuid};
 pub use time::{Clock, Millis, now, timestamp};
