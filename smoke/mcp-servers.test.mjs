@@ -1,4 +1,5 @@
-// Rejoin as an MCP client, against servers built on the official TypeScript SDK and on Python's FastMCP.
+// Rejoin as an MCP client, against servers built on the official TypeScript SDK, on Python's FastMCP,
+// and on an old release of the official Python SDK.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import {
@@ -19,9 +20,9 @@ const EVERYTHING = inRepository("node_modules/@modelcontextprotocol/server-every
 const KEY = "ledger-key-4711";
 
 /** Starts a server on a port of its own. `restart()` is kill -9 and a new process on the same port. */
-async function startPeer(t, launch) {
+async function startPeer(t, launch, path = "/mcp") {
   const port = await freePort();
-  const peer = { url: `http://127.0.0.1:${port}/mcp` };
+  const peer = { url: `http://127.0.0.1:${port}${path}` };
   t.after(() => peer.process.stop());
   peer.restart = async () => {
     await peer.process?.stop();
@@ -32,11 +33,10 @@ async function startPeer(t, launch) {
   return peer;
 }
 
-const startEverything = (t) =>
-  startPeer(t, (PORT) => {
-    const args = ["--import", inRepository("smoke/peers/loopback-only.mjs"), EVERYTHING, "streamableHttp"];
-    return startProcess(process.execPath, args, { env: { PORT } });
-  });
+function startEverything(t, transport, path) {
+  const args = ["--import", inRepository("smoke/peers/loopback-only.mjs"), EVERYTHING, transport];
+  return startPeer(t, (PORT) => startProcess(process.execPath, args, { env: { PORT } }), path);
+}
 
 const startLedger = (t) =>
   startPeer(t, (port) => {
@@ -84,7 +84,11 @@ function onFirstProgress(action) {
 
 const transports = {
   async "Streamable HTTP"(t, provider) {
-    const { url, restart } = await startEverything(t);
+    const { url, restart } = await startEverything(t, "streamableHttp");
+    return { ...(await setup(t, { provider, env: { MCP_SERVER_URL: url } })), restart };
+  },
+  async "HTTP+SSE"(t, provider) {
+    const { url, restart } = await startEverything(t, "sse", "/sse");
     return { ...(await setup(t, { provider, env: { MCP_SERVER_URL: url } })), restart };
   },
   async stdio(t, provider) {
@@ -158,7 +162,7 @@ for (const provider of PROVIDERS) {
   test(`FastMCP behind a bearer key: nested input, results and errors get through (${provider})`, async (t) => {
     const ledger = await startLedger(t);
     const { server } = await setup(t, { provider, env: { MCP_SERVER_URL: ledger.url, MCP_API_KEY: KEY } });
-    assert.match(await replyTo(server, "total", invoice), /17\.5/);
+    assert.equal(await replyTo(server, "total", invoice), "results: 17.5");
     const failed = await callTool(server, "total", { lines: [] });
     assert.equal(resultsOf(failed)[0].status, "error");
     assert.match(failed.at(-1).data.reply, /An invoice needs a line/);
@@ -184,3 +188,38 @@ test("FastMCP killed in mid-call: the outcome is unknown, nothing is repeated, a
   await until(async () => /17\.5/.test(await replyTo(server, "total", invoice)), "a new connection");
   assert.deepEqual((first.log + ledger.process.log).match(/transfer began/g), ["transfer began"]);
 });
+
+const PARCELS = inRepository("smoke/peers/parcels.py");
+
+/** The interpreter of the environment that lies inside the usual one. */
+const oldPython = () =>
+  `${execFileSync("python3", ["-c", "import sys; print(sys.prefix)"], { encoding: "utf8" }).trim()}/mcp-1.9/bin/python`;
+
+async function parcelsAt(t, path, transport, ...options) {
+  const { url } = await startPeer(t, (port) => startProcess(oldPython(), [PARCELS, transport, port, ...options]), path);
+  return { url };
+}
+
+const oldServers = {
+  stdio: () => ({ command: oldPython(), args: [PARCELS, "stdio"] }),
+  "Streamable HTTP, which it redirects to /mcp/": (t) => parcelsAt(t, "/mcp", "streamable-http"),
+  "Streamable HTTP without sessions": (t) => parcelsAt(t, "/mcp", "streamable-http", "stateless"),
+  "HTTP+SSE": async (t) => ({ type: "sse", ...(await parcelsAt(t, "/sse", "sse")) }),
+};
+
+for (const [transport, entry] of Object.entries(oldServers)) {
+  test(`Python's mcp 1.9.0 over ${transport}: results, errors and long numbers get through`, async (t) => {
+    const files = { "tools.json": JSON.stringify({ mcpServers: { parcels: await entry(t) } }) };
+    const { server } = await setup(t, { files });
+    assert.equal(await replyTo(server, "next_parcel", { number: 41 }), "results: 42");
+    assert.match(await replyTo(server, "next_parcel", { number: -1 }), /No parcel has a negative number/);
+
+    const response = await fetch(`${server.url}/mcp/tools/call`, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: '{"tool_call":{"name":"next_parcel","arguments":{"number":9400123456789012345678}}}',
+    });
+    assert.equal((await response.json()).content[0].text, "9400123456789012345679");
+    assert.doesNotMatch(server.log, /is unavailable/);
+  });
+}

@@ -89,7 +89,7 @@ impl<'a> OutputScreen<'a> {
         for (slot, HeldCall { id, name, json, extra }) in std::mem::take(&mut self.calls) {
             // Read as the tool will get it, since JSON's escapes would hide a term.
             let json = match read_input(&json) {
-                Ok(input) => self.screen_value(input)?.to_string(),
+                Ok(input) => crate::protocol::as_text(&self.screen_value(input)?).into_owned(),
                 Err(_) => self.screen_text(json)?,
             };
             let name = self.screen_text(name)?;

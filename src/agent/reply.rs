@@ -208,7 +208,7 @@ impl ReplyBuilder {
             Open::Call { .. } if !self.is_whole() => return,
             Open::Call { slot, mut call, json } => {
                 match read_input(&json) {
-                    Ok(input) => call.input = input,
+                    Ok(input) => call.set_input(input),
                     Err(problem) => call.input_error = Some(problem),
                 }
                 self.closed.push((slot, self.blocks.len()));
@@ -230,9 +230,9 @@ impl ReplyBuilder {
     }
 }
 
-/// A call's arguments as its tool will get them.
+/// A call's arguments as its tool will get them: an exact value.
 pub fn read_input(json: &str) -> Result<Value, String> {
-    match serde_json::from_str(json) {
+    match crate::protocol::parse_exact(json.as_bytes()) {
         Ok(Value::Null) => Ok(Map::new().into()),
         Ok(object @ Value::Object(_)) => Ok(object),
         // Some servers encode the arguments twice.

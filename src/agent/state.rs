@@ -116,7 +116,8 @@ impl Step {
 
     /// The step of a call that the caller makes itself.
     pub fn direct(name: &str, input: &Value, approval: &Option<Approval>, form: &Option<String>) -> Self {
-        let call = ToolUse::new(name.into(), ToolUse::new_id(), input.clone());
+        let mut call = ToolUse::new(name.into(), ToolUse::new_id(), Value::Null);
+        call.set_input(input.clone());
         let mut message = Message::new(Role::Assistant, vec![Block::ToolUse(call)]);
         message.metadata = Some(Metadata { direct: true, form: form.clone(), ..Metadata::default() });
         let mut step = Self::new(Arc::new(message));
@@ -133,7 +134,8 @@ impl Step {
             let Some(Response::Approve(input)) = given.map(|given| &given.response) else { continue };
             let mut approved = interrupt.clone();
             if let Some(edited) = input.as_ref().filter(|input| **input != approved.tool_use.input) {
-                (own.call.input, approved.tool_use.input) = (edited.clone(), edited.clone());
+                own.call.set_input(edited.clone());
+                approved.tool_use.set_input(edited.clone());
                 *block = Block::ToolUse(own.call.clone());
             }
             (own.status, own.approval, own.approved) = (CallStatus::Due, Some(approval.clone()), Some(approved));

@@ -16,7 +16,7 @@ use crate::{
     intervention::{Subject, ToolCall},
     protocol::{
         AgentEvent, CallOutcome, Declined, Intervened, ResultStatus, Scope, Stage, ToolEvent, ToolProgress, ToolResult,
-        ToolUse, as_text, clip, now, timestamp,
+        ToolUse, as_text, clip, has_long_numbers, now, timestamp, with_digit_strings,
     },
     telemetry::metrics::METRICS,
     tool::{Call, Failure, LoggedCall, Mounted},
@@ -106,7 +106,10 @@ impl Agent {
         mut value: Value,
         scope: &Scope,
     ) -> Finished {
+        let exact = has_long_numbers(&value).then(|| value.clone());
+        value = with_digit_strings(value);
         let review = self.policies.review(Subject::ToolResult(seen_as, &mut value), scope).await;
+        let value = exact.filter(|exact| with_digit_strings(exact.clone()) == value).unwrap_or(value);
         let finished = match review.denial() {
             Some(reason) => Finished::ran(call, ResultStatus::Error, withheld(reason)),
             None if review.interventions.is_empty() => Finished::ran(call, status, value),
@@ -150,8 +153,8 @@ impl Turn {
         for (call, tool) in calls {
             let (reports, id) = (reports.clone(), call.tool_use_id.clone());
             let progress = Arc::new(move |update| drop(reports.try_send((id.clone(), update))));
-            let context =
-                Call { scope: self.scope.clone(), span: self.span.child("execute_tool", &call.name), progress };
+            let (span, long_numbers) = (self.span.child("execute_tool", &call.name), call.long_numbers.clone());
+            let context = Call { scope: self.scope.clone(), span, progress, long_numbers };
             self.running.tools.push(tool.clone());
             self.running
                 .tasks

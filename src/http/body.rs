@@ -1,6 +1,6 @@
 //! Reads JSON bodies, within a bound on each and on all that a node holds at once.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use axum::{
     body::{BodyDataStream, HttpBody},
@@ -22,7 +22,9 @@ use super::{
     extract::{header_text, idempotency_key},
 };
 use crate::{
-    protocol::{clip, fingerprint, from_stored, mend_surrogates},
+    protocol::{
+        as_text, clip, fingerprint, from_stored, mark_long_numbers, mend_surrogates, nesting, with_digit_strings,
+    },
     session::Caller,
     store::Idempotency,
 };
@@ -36,7 +38,17 @@ const LARGEST_BODIES_AT_ONCE: usize = 4;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A body that is too large is read on this far, since a client that is cut off mid-upload misses the refusal.
 const DISCARD_MAX_BYTES: usize = 16 << 20;
+/// The parser's own limit is one level short of this.
 const MAX_NESTING: usize = 128;
+/// Where a body holds tools' input and output, which stay exact values.
+const EXACT_PLACES: [&str; 3] = ["/tool_call/arguments", "/params/arguments", "/responses"];
+/// Where it holds what is stored as it is. Long numbers become strings there.
+const STORED_PLACES: [&str; 4] = [
+    "/pageContext",
+    "/execution_context/attributes",
+    "/executionContext/attributes",
+    "/params/_meta/execution_context/attributes",
+];
 
 /// Permits are bytes. Small bodies have their own, so that large ones never hold up an ordinary message.
 pub struct BodyBudget {
@@ -64,6 +76,7 @@ impl BodyBudget {
         Self { small, large, large_max_bytes }
     }
 
+    /// Half an emoji in the body has become text.
     pub async fn receive(&self, request: Request, max_bytes: usize) -> Result<Received> {
         check_media_type(request.headers())?;
         let announced = request.body().size_hint().exact().map(|length| length as usize);
@@ -78,6 +91,9 @@ impl BodyBudget {
             outcome = self.read_large(&mut chunks, &mut body, announced.unwrap_or(max_bytes)).await;
         }
         if outcome? {
+            if let Cow::Owned(mended) = mend_surrogates(&body.bytes) {
+                body.bytes = mended;
+            }
             return Ok(body);
         }
         drop(body);
@@ -155,7 +171,18 @@ impl FromRequest<Arc<Api>> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self> {
-        parse_json(&api.bodies.receive(request, SMALL_BODY_MAX_BYTES).await?.bytes).map(Self)
+        let received = api.bodies.receive(request, SMALL_BODY_MAX_BYTES).await?;
+        let mut body: Value = parse_json(&received.bytes)?;
+        if let Cow::Owned(marked) = mark_long_numbers(&received.bytes) {
+            let mut exact: Value = parse_json(&marked)?;
+            for place in EXACT_PLACES.into_iter().chain(STORED_PLACES) {
+                if let Some((rounded, exact)) = body.pointer_mut(place).zip(exact.pointer_mut(place)) {
+                    *rounded =
+                        if STORED_PLACES.contains(&place) { with_digit_strings(exact.take()) } else { exact.take() };
+                }
+            }
+        }
+        Ok(Self(body))
     }
 }
 
@@ -173,7 +200,7 @@ impl Body {
     pub fn idempotency(mut self, caller: &Caller, headers: &HeaderMap) -> Result<Option<Idempotency>> {
         let Some(key) = idempotency_key(caller, headers)? else { return Ok(None) };
         self.0.sort_all_objects();
-        Ok(Some(Idempotency { key, body: fingerprint(&self.0.to_string(), 32) }))
+        Ok(Some(Idempotency { key, body: fingerprint(&as_text(&self.0), 32) }))
     }
 }
 
@@ -189,21 +216,5 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     }
     let invalid =
         |error| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", format!("The body is not valid JSON: {error}."));
-    from_stored(&mend_surrogates(bytes)).map_err(invalid)
-}
-
-/// The greatest depth of brackets. The parser's own limit is one level short of the contract's.
-fn nesting(json: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut is_in_string, mut bytes) = (0usize, 0, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match (byte, is_in_string) {
-            (b'"', _) => is_in_string = !is_in_string,
-            (b'\\', true) => drop(bytes.next()),
-            (b'[' | b'{', false) => depth += 1,
-            (b']' | b'}', false) => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
+    from_stored(bytes).map_err(invalid)
 }

@@ -56,7 +56,7 @@ impl Intervention for Moderation {
     async fn after_tool_call(&self, _: &ToolCall, result: &mut Value, _: &Scope) -> Result<Decision, Error> {
         let has_term = |value: &Value| texts(value).iter().any(|text| self.terms.occur_in(text));
         // Text that holds JSON can spell a term with escapes.
-        let as_json = || serde_json::from_str(result.as_str()?).ok();
+        let as_json = || crate::protocol::parse_exact(result.as_str()?.as_bytes()).ok();
         let is_blocked = self.scope.tools && (has_term(result) || as_json().is_some_and(|json| has_term(&json)));
         Ok(if is_blocked { denial("The tool's result") } else { Decision::Proceed })
     }

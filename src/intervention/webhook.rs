@@ -1,5 +1,7 @@
 //! A policy in any language, behind `POLICY_WEBHOOK_URL`.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use reqwest::Url;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -9,7 +11,7 @@ use super::{Decision, Intervention, ToolCall};
 use crate::{
     config::PolicySettings,
     outbound,
-    protocol::{Approver, Error, Scope, Stage},
+    protocol::{Approver, Error, Scope, Stage, long_numbers, parse_exact, rounded, texts, with_digit_strings},
 };
 
 const ANSWER_MAX_BYTES: usize = 4 << 20;
@@ -56,7 +58,16 @@ impl Webhook {
         }
         let body = outbound::read_up_to(response, ANSWER_MAX_BYTES).await.map_err(outbound::describe)?;
         // The parser's own message may quote the content.
-        let decision = serde_json::from_slice(&body).map_err(|_| "its answer is not {action, reason, content}")?;
+        const MALFORMED: &str = "its answer is not {action, reason, content}";
+        let answer = parse_exact(String::from_utf8_lossy(&body).as_bytes()).map_err(|_| MALFORMED)?;
+        let answer = match stage {
+            Stage::ToolCall if invents_long_number(&answer["content"], &question["content"]) => {
+                return Err("its content has a whole number beyond 64 bits; write it as a string".into());
+            }
+            Stage::ToolResult => with_digit_strings(answer),
+            _ => rounded(answer),
+        };
+        let decision = serde_json::from_value(answer).map_err(|_| MALFORMED)?;
         let or = |reason: Option<String>, default: &str| reason.unwrap_or_else(|| default.into());
         Ok(match decision {
             WireDecision::Proceed {} => Decision::Proceed,
@@ -70,6 +81,18 @@ impl Webhook {
             }
         })
     }
+}
+
+/// A call's input would hold it rounded. One that the policy only gives back gets its digits again when the call runs.
+fn invents_long_number(answered: &Value, asked: &Value) -> bool {
+    let Some(numbers) = long_numbers(answered) else { return false };
+    let bits = |text: &str| text.parse().ok().map(f64::to_bits);
+    let known: HashSet<_> = texts(asked).iter().filter_map(|text| bits(text)).collect();
+    texts(&numbers)
+        .iter()
+        .filter(|text| !text.contains('.'))
+        .filter_map(|text| bits(text))
+        .any(|number| !known.contains(&number))
 }
 
 fn describe(call: &ToolCall) -> Value {

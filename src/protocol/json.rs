@@ -39,6 +39,22 @@ pub fn mend_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     mended
 }
 
+/// The greatest depth of brackets.
+pub fn nesting(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut is_in_string, mut bytes) = (0usize, 0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (byte, is_in_string) {
+            (b'"', _) => is_in_string = !is_in_string,
+            (b'\\', true) => drop(bytes.next()),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 /// Every string in `value`, field names and numbers included.
 pub fn texts(value: &Value) -> Vec<Cow<'_, str>> {
     match value {
@@ -52,9 +68,9 @@ pub fn texts(value: &Value) -> Vec<Cow<'_, str>> {
     }
 }
 
-/// A string as it is, and any other value as JSON.
+/// A string as it is, and any other value as JSON. An exact value's long numbers have their digits.
 pub fn as_text(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+    super::without_marks(value.as_str().map_or_else(|| value.to_string().into(), Cow::from))
 }
 
 /// Follows a dotted path. A name that itself holds dots, as claims named by a URL do, is found too.

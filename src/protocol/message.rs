@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use super::{as_text, has_long_numbers, long_numbers, parse_exact, rounded, with_digit_strings};
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Role {
@@ -89,6 +91,9 @@ pub struct ToolUse {
     pub tool_use_id: String,
     /// Always an object.
     pub input: Value,
+    /// The digits of each number that `input` holds rounded, as a string in the same place. The tool gets these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long_numbers: Option<Box<Value>>,
     /// Why the model's arguments could not be read; `input` is then empty.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_error: Option<String>,
@@ -205,7 +210,13 @@ impl Reasoning {
 
 impl ToolUse {
     pub fn new(name: String, tool_use_id: String, input: Value) -> Self {
-        Self { name, tool_use_id, input, input_error: None, extra_content: None }
+        Self { name, tool_use_id, input, long_numbers: None, input_error: None, extra_content: None }
+    }
+
+    /// An input without long numbers leaves the earlier ones, since an editor may have given them back rounded.
+    pub fn set_input(&mut self, exact: Value) {
+        self.long_numbers = long_numbers(&exact).map(Box::new).or(self.long_numbers.take());
+        self.input = rounded(exact);
     }
 
     /// Nine letters and digits: the one form that every provider accepts.
@@ -217,6 +228,8 @@ impl ToolUse {
 impl ToolResult {
     pub fn new(tool_use_id: &str, status: ResultStatus, value: Value) -> Self {
         let part = match value {
+            // Only text can hold them, in the store and on the way to the model.
+            exact if has_long_numbers(&exact) => ResultPart::Text(as_text(&exact).into_owned()),
             Value::String(text) if is_blank(&text) && status == ResultStatus::Error => {
                 ResultPart::Text("The tool failed and gave no reason.".into())
             }
@@ -243,10 +256,10 @@ impl ToolResult {
         parts.collect::<Vec<_>>().join("\n")
     }
 
-    /// The result as data: text that holds JSON is parsed.
+    /// The result as data: text that holds JSON is parsed, and its long numbers become strings.
     pub fn value(&self) -> Value {
         let text = self.text();
-        serde_json::from_str(&text).unwrap_or(Value::String(text))
+        parse_exact(text.as_bytes()).map_or(Value::String(text), with_digit_strings)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod context;
+mod digits;
 mod event;
 mod json;
 mod message;
@@ -10,8 +11,12 @@ mod time;
 
 pub use batch::{Batch, Framer};
 pub use context::{Context, Scope, plain_text};
+pub use digits::{
+    has_long_numbers, long_numbers, mark_long_numbers, parse_exact, restored, rounded, with_digit_strings,
+    without_marks,
+};
 pub use event::*;
-pub use json::{as_text, at_path, from_stored, mend_surrogates, texts, to_json};
+pub use json::{as_text, at_path, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
 pub use text::{clip, fingerprint, new_uuid};
 pub use time::{Clock, Millis, now, timestamp};

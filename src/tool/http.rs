@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Call, Failure, Handler, template::Template};
 use crate::{
     outbound,
-    protocol::{as_text, new_uuid},
+    protocol::{as_text, new_uuid, parse_exact},
 };
 
 /// Read beyond the result's limit, so that a secret that straddles the cut is still seen whole.
@@ -25,7 +25,7 @@ pub struct HttpTool {
 #[async_trait]
 impl Handler for HttpTool {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
-        let request = self.request(input, call).map_err(Failure::Failed)?;
+        let request = self.request(call.exact(input)?, call).map_err(Failure::Failed)?;
         let response = request.send().await.map_err(failure)?;
         let status = response.status();
         let body =
@@ -36,7 +36,7 @@ impl Handler for HttpTool {
             let may_have_run = self.method != Method::GET && is_from_gateway(status);
             return Err(if may_have_run { Failure::CutShort(problem) } else { Failure::Failed(problem) });
         }
-        Ok(serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
+        Ok(parse_exact(text.trim_start_matches('\u{feff}').as_bytes()).unwrap_or_else(|_| text.into()))
     }
 }
 
@@ -76,12 +76,15 @@ impl HttpTool {
             request = request.header("idempotency-key", new_uuid());
         }
         let has_body = self.method != Method::GET && (self.method != Method::DELETE || !body.is_empty());
-        Ok(if has_body { request.json(&body) } else { request })
+        if has_body && !self.headers.iter().any(|(name, _)| name == "content-type") {
+            request = request.header("content-type", "application/json");
+        }
+        Ok(if has_body { request.body(as_text(&body.into()).into_owned()) } else { request })
     }
 }
 
 /// A proxy says that it got no answer from the service, which may still have done the work. 520 to 530 are Cloudflare's.
-fn is_from_gateway(status: StatusCode) -> bool {
+pub fn is_from_gateway(status: StatusCode) -> bool {
     matches!(status.as_u16(), 502..=504 | 520..=530)
 }
 

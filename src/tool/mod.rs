@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use crate::{
     outbound,
-    protocol::{Error, Scope, ToolProgress},
+    protocol::{Error, Scope, ToolProgress, as_text, restored},
     telemetry::Span,
 };
 
@@ -80,6 +80,17 @@ pub struct Call {
     pub scope: Arc<Scope>,
     pub span: Span,
     pub progress: ProgressSink,
+    /// As in [`ToolUse`](crate::protocol::ToolUse).
+    pub long_numbers: Option<Box<Value>>,
+}
+
+impl Call {
+    /// The input as an exact value, with every digit that the caller wrote.
+    fn exact(&self, input: Value) -> Result<Value, Failure> {
+        let Some(long_numbers) = &self.long_numbers else { return Ok(input) };
+        let why = "The call did not run: its input was changed so that a long number would lose digits.";
+        restored(input, long_numbers).ok_or_else(|| Failure::Failed(why.into()))
+    }
 }
 
 pub type ProgressSink = Arc<dyn Fn(ToolProgress) + Send + Sync>;
@@ -119,7 +130,12 @@ struct Typed<T>(T);
 #[async_trait]
 impl<T: Tool> Handler for Typed<T> {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
-        let input = serde_path_to_error::deserialize(input);
+        let input = if call.long_numbers.is_some() {
+            // From text, a `u128` gets all of its digits.
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&as_text(&call.exact(input)?)))
+        } else {
+            serde_path_to_error::deserialize(input)
+        };
         let input = input.map_err(|error| Failure::Failed(format!("The input is not valid: {error}")))?;
         self.0.call(input, &call.scope).await.map_err(|error| Failure::Failed(outbound::causes(&*error)))
     }

@@ -85,10 +85,12 @@ mod tools {
     mod call_log;
     mod components;
     mod context;
+    mod fidelity;
     mod file;
     mod http;
     mod mcp;
     mod mcp_faults;
+    mod mcp_quirks;
     mod search;
     mod service;
     mod stdio;

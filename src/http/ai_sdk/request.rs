@@ -10,7 +10,10 @@ use crate::{
         body::invalid_body,
         client_input::{client_tools, page_context},
         error::Result,
-        frontend::{Posted, PostedMessage, PostedResponse, Tail, UserMessage, parse_raw, small_value, text_of},
+        frontend::{
+            Posted, PostedMessage, PostedResponse, Tail, UserMessage, parse_raw, small_exact_value, small_value,
+            text_of,
+        },
     },
     protocol::fingerprint,
 };
@@ -119,7 +122,9 @@ fn response(part: ToolPart, takes_approvals: bool) -> Option<PostedResponse> {
             Some(PostedResponse::ToInterrupt(id, response))
         }
         _ if part.provider_executed == Some(true) => None,
-        "output-available" => Some(PostedResponse::ToCall(part.tool_call_id?, result(small_value(part.output), false))),
+        "output-available" => {
+            Some(PostedResponse::ToCall(part.tool_call_id?, result(small_exact_value(part.output), false)))
+        }
         "output-error" => {
             Some(PostedResponse::ToCall(part.tool_call_id?, result(part.error_text.unwrap_or_default().into(), true)))
         }

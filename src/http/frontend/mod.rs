@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 pub use posted::{
-    Envelope, Posted, PostedMessage, PostedResponse, Tail, Unusable, UserMessage, parse_raw, small_value, text_of,
+    Envelope, Posted, PostedMessage, PostedResponse, Tail, Unusable, UserMessage, parse_raw, small_exact_value,
+    small_value, text_of,
 };
 use serde_json::Value;
 use tokio::task::spawn_blocking;

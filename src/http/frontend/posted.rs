@@ -17,7 +17,7 @@ use crate::{
         body::{Body, SMALL_BODY_MAX_BYTES, invalid_body, parse_json},
         error::{ApiError, Result},
     },
-    protocol::{clip, fingerprint, from_stored, is_blank, plain_text},
+    protocol::{clip, fingerprint, from_stored, is_blank, mark_long_numbers, plain_text, with_digit_strings},
     session::{IfBusy, Refusal},
 };
 
@@ -152,6 +152,12 @@ pub fn small_value(raw: Option<&RawValue>) -> Value {
     }
 }
 
+/// As [`small_value`], but an exact value.
+pub fn small_exact_value(raw: Option<&RawValue>) -> Value {
+    let small = raw.map(RawValue::get).filter(|json| json.len() <= SMALL_BODY_MAX_BYTES);
+    small.and_then(|json| from_stored(&mark_long_numbers(json.as_bytes())).ok()).unwrap_or_else(|| small_value(raw))
+}
+
 /// The fields that every way of starting a turn has, as a body of their own.
 pub struct Envelope {
     pub body: Body,
@@ -183,7 +189,7 @@ impl Envelope {
             ("userId", own.user_id),
             ("ifBusy", forwarded.if_busy.or(own.if_busy)),
         ];
-        let fields = fields.map(|(name, raw)| (name.to_owned(), small_value(raw)));
+        let fields = fields.map(|(name, raw)| (name.to_owned(), with_digit_strings(small_exact_value(raw))));
         Ok(Self { body: Body(Map::from_iter(fields).into()) })
     }
 

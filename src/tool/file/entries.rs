@@ -26,7 +26,9 @@ pub struct File {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object with url or command")]
 pub struct ServerEntry {
-    pub r#type: Option<String>,
+    /// The transport is found by trying.
+    #[serde(rename = "type")]
+    _type: Option<IgnoredAny>,
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
     #[serde(default)]

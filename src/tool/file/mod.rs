@@ -66,11 +66,6 @@ impl Reader<'_> {
     }
 
     fn mount(&mut self, name: &str, entry: ServerEntry) -> Result<Mount, String> {
-        if entry.r#type.as_deref() == Some("sse") {
-            return Err(
-                "type: the old HTTP+SSE transport is not supported; use the server's Streamable HTTP URL".into()
-            );
-        }
         let transport = match (entry.url, entry.command) {
             (Some(url), None) => {
                 let url = at("url", self.url(&url).and_then(|url| http_url(&url)))?;

@@ -1,64 +1,115 @@
-//! The HTTP client under an MCP connection.
-//!
-//! A server that has lost our session often answers with an error that has no id. `rmcp` cannot tell which request
-//! that answers, and leaves it waiting for ever. Here it is still known.
+//! The HTTP client under a Streamable HTTP connection. Unlike `rmcp`'s own, it mends each message, and tells a
+//! gateway's error from the server's.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{io::ErrorKind, sync::Arc};
 
-use futures_util::stream::BoxStream;
-use reqwest::header::{HeaderName, HeaderValue};
+use futures_util::{StreamExt, stream::BoxStream};
+use reqwest::{Method, Response, StatusCode, Url};
 use rmcp::{
-    model::{ClientJsonRpcMessage, JsonRpcMessage},
-    transport::streamable_http_client::{
-        SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
-    },
+    model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId},
+    transport::streamable_http_client::{SseError, StreamableHttpClient, StreamableHttpPostResponse as Posted},
 };
+use serde_json::json;
+use sse_stream::Sse;
 
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Result<T> = std::result::Result<T, StreamableHttpError<reqwest::Error>>;
+use super::{
+    events,
+    incoming::{self, MESSAGE_MAX_BYTES},
+    request::{self, Error, Fault, Headers},
+};
+use crate::{outbound, tool::http::is_from_gateway};
 
-/// The inner client limits each message to 16 MiB.
+const SESSION: &str = "mcp-session-id";
+
+type Events = BoxStream<'static, Result<Sse, SseError>>;
+
 #[derive(Clone)]
-pub struct Client(pub reqwest::Client);
+pub struct Client(pub Url);
 
 impl StreamableHttpClient for Client {
-    type Error = reqwest::Error;
+    type Error = Fault;
 
     async fn post_message(
         &self,
-        uri: Arc<str>,
+        _: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        auth: Option<String>,
+        _: Option<String>,
         headers: Headers,
-    ) -> Result<StreamableHttpPostResponse> {
-        let id = if let JsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
-        let mut response = self.0.post_message(uri, message, session, auth, headers).await?;
-        if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), _) = &mut response {
-            // Some servers make an id up.
-            error.id = id;
+    ) -> Result<Posted, Error> {
+        let response = request::post(&self.0, with(headers, SESSION, session.as_deref())?, &message).await?;
+        let (status, new_session) = (response.status(), request::header(&response, SESSION).map(String::from));
+        let id = match (message, status) {
+            (_, StatusCode::NOT_FOUND) if session.is_some() => return Err(Error::SessionExpired),
+            (_, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) => return Ok(Posted::Accepted),
+            (JsonRpcMessage::Request(request), _) => request.id,
+            _ if status.is_success() => return Ok(Posted::Accepted),
+            _ => return Err(Fault::of(response).await.into()),
+        };
+        // Whatever the body of these says, it is not the tool's answer.
+        if matches!(status.as_u16(), 401 | 403 | 408 | 429) || is_from_gateway(status) {
+            return Err(Fault::of(response).await.into());
         }
-        Ok(response)
+        if status.is_success() && request::is_event_stream(&response) {
+            return Ok(Posted::Sse(mended(response, Some(id)), new_session));
+        }
+        let body = outbound::read_up_to(response, MESSAGE_MAX_BYTES).await.map_err(Fault::from)?;
+        if body.len() > MESSAGE_MAX_BYTES {
+            return Err(Fault::Broken(format!("its answer is over {MESSAGE_MAX_BYTES} bytes")).into());
+        }
+        match incoming::parse(&body) {
+            // A server that has lost our session gives no id, or makes one up, and `rmcp` would wait for ever.
+            Some(JsonRpcMessage::Error(said)) => Ok(Posted::Json(JsonRpcMessage::error(said.error, Some(id)), None)),
+            Some(answer) if status.is_success() => Ok(Posted::Json(answer, new_session)),
+            _ => Err(Fault::refusal(status, &body[..body.len().min(request::REFUSAL_MAX_BYTES)]).into()),
+        }
     }
 
     async fn delete_session(
         &self,
-        uri: Arc<str>,
+        _: Arc<str>,
         session: Arc<str>,
-        auth: Option<String>,
+        _: Option<String>,
         headers: Headers,
-    ) -> Result<()> {
-        self.0.delete_session(uri, session, auth, headers).await
+    ) -> Result<(), Error> {
+        request::send(Method::DELETE, &self.0, with(headers, SESSION, Some(&session))?, None).await?;
+        Ok(())
     }
 
     async fn get_stream(
         &self,
-        uri: Arc<str>,
+        _: Arc<str>,
         session: Option<Arc<str>>,
         last_event_id: Option<String>,
-        auth: Option<String>,
+        _: Option<String>,
         headers: Headers,
-    ) -> Result<BoxStream<'static, std::result::Result<sse_stream::Sse, SseError>>> {
-        self.0.get_stream(uri, session, last_event_id, auth, headers).await
+    ) -> Result<Events, Error> {
+        let headers = with(with(headers, SESSION, session.as_deref())?, "last-event-id", last_event_id.as_deref())?;
+        let response = request::send(Method::GET, &self.0, headers, None).await?;
+        match response.status() {
+            StatusCode::NOT_FOUND if session.is_some() => Err(Error::SessionExpired),
+            StatusCode::OK if request::is_event_stream(&response) => Ok(mended(response, None)),
+            StatusCode::OK | StatusCode::METHOD_NOT_ALLOWED => Err(Error::ServerDoesNotSupportSse),
+            _ => Err(Fault::of(response).await.into()),
+        }
     }
+}
+
+fn with(mut headers: Headers, name: &str, value: Option<&str>) -> Result<Headers, Fault> {
+    headers.extend(value.map(|value| outbound::header(name, value)).transpose().map_err(Fault::Unreached)?);
+    Ok(headers)
+}
+
+/// `request` is the one that the stream answers.
+fn mended(response: Response, request: Option<RequestId>) -> Events {
+    let fail = move |why: &str| Sse::default().data(incoming::unreadable(&json!(request), why).to_string());
+    let mend = move |event: std::io::Result<Sse>| match event {
+        // Some servers of the older transport open their stream for any method.
+        Ok(event) if events::is_endpoint(&event) => Ok(fail("it is a stream of the HTTP+SSE transport")),
+        Ok(event) => Ok(Sse { data: events::message(&event).and_then(incoming::mend), ..event }),
+        // Resuming would only bring the same event again.
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => Ok(fail(&error.to_string())),
+        Err(error) => Err(SseError::Body(error.into())),
+    };
+    events::read(response).map(mend).boxed()
 }

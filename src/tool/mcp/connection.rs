@@ -5,25 +5,20 @@ use std::{mem::discriminant, sync::Arc, time::Duration};
 use rmcp::{
     RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResult, ClientConfig, ErrorCode, Implementation, NumberOrString, ProgressToken,
-        ProtocolVersion, SubscriptionFilter, Tool,
+        CallToolRequestParams, CallToolResult, ErrorCode, NumberOrString, ProgressToken, ProtocolVersion,
+        SubscriptionFilter, Tool,
     },
-    service::{
-        ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
-    },
-    transport::{
-        StreamableHttpClientTransport,
-        common::client_side_sse::FixedInterval,
-        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
-    },
+    service::ClientCacheConfig,
 };
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Mount, Transport,
-    child::ProcessGroup,
-    client::Client,
-    tap::{Signals, Tap},
+    Mount,
+    child::Process,
+    handshake::{self, Link, Service},
+    incoming::UNREADABLE,
+    request::{Error, Fault},
+    tap::Signals,
 };
 use crate::{
     config::Secrets,
@@ -32,28 +27,22 @@ use crate::{
     tool::{Failure, ProgressSink},
 };
 
-/// A launcher such as `npx` may first have to fetch the server.
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Not every server can announce a change, and none announces that it has restarted.
 const LIST_EVERY: Duration = Duration::from_secs(10);
 const SHORTEST_BETWEEN_LISTS: Duration = Duration::from_millis(100);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Tries, a second apart, to resume a broken stream. Without a limit, a call to a server that restarted would hang.
-const MAX_RESUMPTIONS: usize = 3;
 const MAX_PAGES: usize = 1000;
-const MAX_CONCURRENT_REQUESTS: usize = 1024;
-const MESSAGE_MAX_BYTES: usize = 16 << 20;
 const PROBLEM_MAX_BYTES: usize = 2000;
+/// The statuses that say that a call was not run.
+const TURNED_AWAY: [u16; 7] = [400, 401, 403, 404, 405, 413, 429];
 /// What `rmcp` reports, as if from the server, when the stream of an accepted call cannot be resumed.
 const EXPIRED_AFTER_ACCEPTING: &str = "Session expired (HTTP 404)";
-
-type Service = RunningService<RoleClient, ClientConfig>;
 
 pub struct Connection {
     service: Service,
     signals: Arc<Signals>,
-    _children: Option<ProcessGroup>,
+    process: Option<Process>,
 }
 
 pub enum CallError {
@@ -65,32 +54,14 @@ pub enum CallError {
 
 impl Connection {
     pub async fn open(mount: &Mount, secrets: &Arc<Secrets>) -> Result<Self, String> {
-        let (signals, mut children) = (Arc::new(Signals::default()), None);
-        let service = match &mount.transport {
-            Transport::Http { url, headers } => {
-                let mut resumption = FixedInterval::default();
-                resumption.max_times = Some(MAX_RESUMPTIONS);
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers.clone())
-                    .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
-                    .reinit_on_expired_session(false);
-                config.retry_config = Arc::new(resumption);
-                let transport =
-                    StreamableHttpClientTransport::with_client(Client(outbound::client(url)?.clone()), config);
-                shake_hands(Tap(transport, signals.clone())).await?
-            }
-            Transport::Stdio(program) => {
-                let transport;
-                (transport, children) = program.start(&mount.name, MESSAGE_MAX_BYTES, secrets)?;
-                shake_hands(Tap(transport, signals.clone())).await?
-            }
-        };
+        let Link { service, signals, process } =
+            handshake::connect(mount, secrets).await.map_err(|problem| without_urls(&problem))?;
         // The cache would hide a dead server behind its last list.
         service.set_response_cache_config(ClientCacheConfig::disabled()).await;
         if service.peer_info().is_some_and(|server| server.protocol_version > ProtocolVersion::LATEST_WITH_INITIALIZE) {
             tokio::spawn(subscribe(service.peer().clone()));
         }
-        Ok(Self { service, signals, _children: children })
+        Ok(Self { service, signals, process })
     }
 
     pub fn is_usable(&self) -> bool {
@@ -99,7 +70,13 @@ impl Connection {
 
     pub async fn close(self: Arc<Self>) {
         if let Some(mut connection) = Arc::into_inner(self) {
-            connection.service.close_with_timeout(CLOSE_TIMEOUT).await.ok();
+            let closed = async {
+                connection.service.close().await.ok();
+                if let Some(process) = &mut connection.process {
+                    process.ended().await;
+                }
+            };
+            timeout(CLOSE_TIMEOUT, closed).await.ok();
         }
     }
 
@@ -137,15 +114,13 @@ impl Connection {
     async fn classify(&self, error: ServiceError) -> CallError {
         let problem = describe(&error);
         let (may_be_lost_session, classified) = match (&error, http_error(&error)) {
-            (_, Some(StreamableHttpError::SessionExpired)) => (true, CallError::NotRun(problem)),
-            (_, Some(StreamableHttpError::Client(cause))) if cause.is_connect() => (true, CallError::NotRun(problem)),
-            (_, Some(StreamableHttpError::UnexpectedServerResponse(said))) if said.starts_with("HTTP 400") => {
-                (true, CallError::NotRun(problem))
+            (_, Some(Error::SessionExpired | Error::Client(Fault::Unreached(_)))) => (true, CallError::NotRun(problem)),
+            (_, Some(Error::Client(Fault::Status(status, _)))) if TURNED_AWAY.contains(&status.as_u16()) => {
+                (matches!(status.as_u16(), 400 | 404), CallError::NotRun(problem))
             }
-            (_, Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_))) => {
-                (false, CallError::NotRun(problem))
-            }
-            (ServiceError::McpError(said), _) if said.message != EXPIRED_AFTER_ACCEPTING => {
+            (ServiceError::McpError(said), _)
+                if said.message != EXPIRED_AFTER_ACCEPTING && !said.message.starts_with(UNREADABLE) =>
+            {
                 let is_about_session =
                     said.code != ErrorCode::INTERNAL_ERROR && said.message.to_lowercase().contains("session");
                 (is_about_session, CallError::Tool(Failure::Failed(said.message.to_string())))
@@ -172,25 +147,6 @@ impl Drop for Listening<'_> {
     }
 }
 
-async fn shake_hands(transport: impl rmcp::transport::Transport<RoleClient> + 'static) -> Result<Service, String> {
-    let mut client = ClientConfig::default();
-    client.client_info = Implementation::new("rejoin", env!("CARGO_PKG_VERSION"));
-    let eras = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-    };
-    let shaken = timeout(HANDSHAKE_TIMEOUT, serve_client_with_lifecycle(client, transport, eras)).await;
-    shaken.map_err(|_| "it did not answer the handshake")?.map_err(describe_handshake)
-}
-
-fn describe_handshake(error: ClientInitializeError) -> String {
-    match error {
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => describe_handshake(*fallback),
-        ClientInitializeError::TransportError { error, .. } => describe(&ServiceError::TransportSend(error)),
-        other => without_urls(&other.to_string()),
-    }
-}
-
 /// In the newer era, changes are announced only to subscribers. The tap sees them pass.
 async fn subscribe(peer: rmcp::Peer<RoleClient>) {
     if let Ok(mut subscription) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await {
@@ -198,7 +154,7 @@ async fn subscribe(peer: rmcp::Peer<RoleClient>) {
     }
 }
 
-fn http_error(error: &ServiceError) -> Option<&StreamableHttpError<reqwest::Error>> {
+fn http_error(error: &ServiceError) -> Option<&Error> {
     match error {
         ServiceError::TransportSend(sent) => sent.error.downcast_ref(),
         _ => None,
@@ -212,8 +168,8 @@ fn said(error: &ServiceError) -> Option<&str> {
 
 fn describe(error: &ServiceError) -> String {
     without_urls(&match (http_error(error), error) {
-        (Some(StreamableHttpError::Client(cause)), _) => outbound::causes(cause),
-        (Some(StreamableHttpError::AuthRequired(_)), _) => "it answered 401; check its key".into(),
+        (Some(Error::Client(fault)), _) => fault.to_string(),
+        (_, ServiceError::ResponseTooLarge { max_line_length }) => format!("it is over {max_line_length} bytes"),
         (_, ServiceError::TransportSend(sent)) => outbound::causes(&*sent.error),
         (_, other) => other.to_string(),
     })

@@ -4,31 +4,65 @@ use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
 use crate::{
-    protocol::{as_text, is_blank},
+    protocol::{as_text, is_blank, parse_exact},
     tool::Failure,
 };
 
+/// Takes a result as the server wrote it, and gives one with either a single text or structured content.
+pub fn simplify(result: Value) -> Value {
+    let (content, structured) = (&result["content"], &result["structuredContent"]);
+    let parts = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
+    let mut texts: Vec<_> = parts.iter().map(describe).filter(|text| !is_blank(text)).collect();
+    let is_error = result["isError"] == true || result["isError"] == "true";
+    if texts.is_empty() && !structured.is_null() {
+        return json!({"content": [], "structuredContent": structured, "isError": is_error});
+    }
+    if !is_repeated(structured, content, &texts) {
+        texts.push(as_text(structured).into_owned());
+    }
+    json!({"content": [{"type": "text", "text": texts.join("\n")}], "isError": is_error})
+}
+
 pub fn read(result: CallToolResult) -> Result<Value, Failure> {
-    let parts: Vec<_> =
-        result.content.iter().map(|part| describe(&json!(part))).filter(|text| !is_blank(text)).collect();
-    // Structured content is usually repeated as text, so only one of them is used.
-    let value = match result.structured_content {
-        Some(structured) if parts.is_empty() => structured,
-        _ => parts.join("\n").into(),
-    };
+    let value =
+        result.structured_content.unwrap_or_else(|| json!(result.content)[0]["text"].as_str().unwrap_or("").into());
     if result.is_error == Some(true) { Err(Failure::Failed(as_text(&value).into_owned())) } else { Ok(value) }
+}
+
+/// Whether structured content adds nothing to the text. Most servers send the same in both.
+fn is_repeated(structured: &Value, content: &Value, texts: &[String]) -> bool {
+    let says =
+        |text: &str, value: &Value| value == text || parse_exact(text.as_bytes()).is_ok_and(|read| read == *value);
+    let is_said = |value: &Value| {
+        // Python's SDKs send a list as one text for each item.
+        let items = value.as_array().filter(|items| items.len() == texts.len());
+        value == content
+            || texts.iter().any(|text| says(text, value))
+            || items.is_some_and(|items| texts.iter().zip(items).all(|(text, item)| says(text, item)))
+    };
+    let Some(fields) = structured.as_object() else { return structured.is_null() || is_said(structured) };
+    // What is not an object comes wrapped, as `{"result": 17.5}`.
+    let is_wrapper_of_text = fields.len() == 1 && fields.values().all(is_said);
+    let json = as_text(structured);
+    fields.is_empty() || is_wrapper_of_text || is_said(structured) || texts.iter().any(|text| text.contains(&*json))
 }
 
 /// Binary content is named but left out: not every model takes it.
 fn describe(part: &Value) -> String {
     let details = part.get("resource").unwrap_or(part);
-    if let Some(text) = details["text"].as_str() {
-        return text.into();
+    let text = if part.is_object() { &details["text"] } else { part };
+    if !text.is_null() {
+        return as_text(text).into_owned();
     }
     let facts: Vec<_> =
         ["name", "uri", "mimeType", "description"].iter().filter_map(|key| details[key].as_str()).collect();
-    match part["type"].as_str().unwrap_or_default() {
-        "resource_link" => format!("[link: {}]", facts.join(", ")),
-        kind => format!("[{kind} not shown: {}]", facts.join(", ")),
+    match part["type"].as_str() {
+        _ if part.is_null() => String::new(),
+        Some("text") => String::new(),
+        Some("resource_link") => format!("[link: {}]", facts.join(", ")),
+        Some(kind) if !facts.is_empty() || part.get("data").is_some_and(Value::is_string) => {
+            format!("[{kind} not shown: {}]", facts.join(", "))
+        }
+        _ => as_text(part).into_owned(),
     }
 }

@@ -4,6 +4,12 @@ mod child;
 mod client;
 mod connection;
 mod content;
+mod events;
+mod handshake;
+mod http_sse;
+mod incoming;
+mod listing;
+mod request;
 mod tap;
 
 use std::{
@@ -156,14 +162,15 @@ impl Server {
         let define = |tool: &rmcp::model::Tool| Definition {
             name: tool.name.to_string(),
             server: Some(self.name().into()),
-            description: tool.description.as_deref().or(tool.title.as_deref()).unwrap_or_default().into(),
+            description: tool.description.as_deref().unwrap_or_default().into(),
             schema: Value::Object((*tool.input_schema).clone()),
             is_read_only: tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true),
             roles: self.mount.roles.clone(),
             drawing: None,
             handler: Some(Arc::new(RemoteTool { server: Arc::downgrade(self), name: tool.name.to_string() })),
         };
-        let definitions = tools.iter().map(define).map(Arc::new).collect();
+        let definitions =
+            tools.iter().filter(|tool| listing::is_usable(tool, self.name())).map(define).map(Arc::new).collect();
         *self.listed.lock() = (tools, definitions);
         on_change();
     }
@@ -205,7 +212,7 @@ impl Handler for RemoteTool {
         meta.extend(server.mount.forwards_context.then(|| ("execution_context".into(), json!(call.scope.context))));
         meta.extend(call.span.traceparent().map(|traceparent| ("traceparent".into(), traceparent.into())));
         let mut params = CallToolRequestParams::new(self.name.clone());
-        params.arguments = serde_json::from_value(input).ok();
+        params.arguments = serde_json::from_value(call.exact(input)?).ok();
         params.meta = Some(RequestMetaObject(MetaObject(meta)));
 
         let attempt =

@@ -8,6 +8,7 @@ mod jwt;
 mod mcp;
 mod model;
 mod proxy;
+mod raw_mcp;
 mod store;
 
 use std::{fmt::Debug, sync::LazyLock, time::Duration};
@@ -30,6 +31,7 @@ pub use self::{
     mcp::{Era, Mcp, Outcome},
     model::{Block, Provider, Reply},
     proxy::Proxy,
+    raw_mcp::{Carrier, RawMcp},
     store::Store,
 };
 

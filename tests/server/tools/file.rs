@@ -93,7 +93,6 @@ async fn a_mistake_is_reported_with_its_place() {
         (http("headers", json!({"Bad Name": "x"})), &["httpTools.menu", "Bad Name"]),
         (http("inputSchema", json!({"type": "thing"})), &["httpTools.menu", "inputSchema"]),
         (server(json!({})), &["mcpServers.docs", "url", "command"]),
-        (server(json!({"url": url, "type": "sse"})), &["mcpServers.docs", "Streamable"]),
         (server(json!({"command": "sh", "args": "a b"})), &["mcpServers.docs.args"]),
         (form("missing"), &["componentTools.ask", "missing"]),
     ] {

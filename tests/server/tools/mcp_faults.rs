@@ -150,7 +150,7 @@ async fn every_kind_of_content_becomes_text_and_binary_data_is_only_named() {
         {"type": "resource", "resource": {"uri": "files://report.pdf", "blob": data}},
         {"type": "resource_link", "uri": "notes://2", "name": "Second"},
     ]);
-    let result = json!({"content": content, "structuredContent": {"repeated": true}, "_meta": {"a": "for clients"}});
+    let result = json!({"content": content, "_meta": {"a": "for clients"}});
     let mcp = Mcp::builder(Era::Handshake).tool("all", Outcome::Result(result)).start();
 
     let text = mounting(&mcp).start().await.use_tool("all", json!({})).await.unwrap();
@@ -158,7 +158,7 @@ async fn every_kind_of_content_becomes_text_and_binary_data_is_only_named() {
     for part in ["Some text.", "image/png", "audio/wav", "A note.", "report.pdf", "notes://2"] {
         assert_contains(&text, part);
     }
-    for part in [data, "repeated", "for clients"] {
+    for part in [data, "for clients"] {
         assert_lacks(&text, part);
     }
 }
