@@ -55,15 +55,22 @@ fn is_long(number: &str) -> bool {
     if number.len() <= SAFE_LENGTH && !number.contains(['e', 'E']) || !is_number(number) {
         return false;
     }
+    let is_whole = !number.contains(['.', 'e', 'E']);
+    if is_whole { number.parse::<i64>().is_err() && number.parse::<u64>().is_err() } else { !fits_float(number) }
+}
+
+/// Whether a float has all of its digits, but for zeros at either end.
+fn fits_float(number: &str) -> bool {
     let significant = |number: &str| {
         let digits = number.split(['e', 'E']).next().unwrap_or_default().replace(['-', '.'], "");
         digits.trim_matches('0').to_owned()
     };
-    match number.parse::<Number>() {
-        Ok(read) if number.contains(['.', 'e', 'E']) => significant(&read.to_string()) != significant(number),
-        Ok(read) => read.is_f64(),
-        Err(_) => true,
-    }
+    number.parse::<Number>().is_ok_and(|read| significant(&read.to_string()) == significant(number))
+}
+
+/// Whether these [`long_numbers`] may be rounded already. JavaScript writes a float of 20 or 21 digits out with zeros.
+pub fn may_be_rounded(long_numbers: &Value) -> bool {
+    leaves(long_numbers).filter_map(Value::as_str).all(fits_float)
 }
 
 fn nearest(number: &str) -> Option<f64> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::{as_text, has_long_numbers, long_numbers, parse_exact, rounded, with_digit_strings};
+use super::{as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, rounded, with_digit_strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -213,9 +213,10 @@ impl ToolUse {
         Self { name, tool_use_id, input, long_numbers: None, input_error: None, extra_content: None }
     }
 
-    /// An input without long numbers leaves the earlier ones, since an editor may have given them back rounded.
+    /// The earlier long numbers stay if an editor has only given them back rounded.
     pub fn set_input(&mut self, exact: Value) {
-        self.long_numbers = long_numbers(&exact).map(Box::new).or(self.long_numbers.take());
+        let written = long_numbers(&exact).filter(|written| self.long_numbers.is_none() || !may_be_rounded(written));
+        self.long_numbers = written.map(Box::new).or(self.long_numbers.take());
         self.input = rounded(exact);
     }
 

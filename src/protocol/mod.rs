@@ -12,8 +12,8 @@ mod time;
 pub use batch::{Batch, Framer};
 pub use context::{Context, Scope, plain_text};
 pub use digits::{
-    has_long_numbers, long_numbers, mark_long_numbers, parse_exact, restored, rounded, with_digit_strings,
-    without_marks,
+    has_long_numbers, long_numbers, mark_long_numbers, may_be_rounded, parse_exact, restored, rounded,
+    with_digit_strings, without_marks,
 };
 pub use event::*;
 pub use json::{as_text, at_path, from_stored, mend_surrogates, nesting, texts, to_json};

@@ -19,7 +19,7 @@ struct Divide;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Divisor {
-    by: i32,
+    by: u128,
 }
 
 #[async_trait]
@@ -35,7 +35,7 @@ impl Tool for Divide {
     }
 
     async fn call(&self, Divisor { by }: Divisor, _: &Scope) -> Result<Value, Error> {
-        Ok(json!(12 / by))
+        Ok(if by > 12 { format!("less than one, by {by}").into() } else { json!(12 / by) })
     }
 }
 
@@ -79,6 +79,13 @@ async fn a_tool_that_panics_gives_an_error_result_and_the_turn_goes_on() {
     assert_contains(&app.use_tool("divide", json!({"by": 0})).await.unwrap_err(), "panicked");
     assert_contains(&app.use_tool("divide", json!({"by": "four"})).await.unwrap_err(), "by");
     assert_eq!(app.use_tool("divide", json!({"by": 4})).await.unwrap(), "3");
+}
+
+#[tokio::test]
+async fn a_tool_with_a_wide_integer_gets_every_digit() {
+    let app = serve(Rejoin::new().tool(Divide)).await;
+    app.model.script([Reply::new().raw_call("a", "divide", r#"{"by":9400123456789012345678}"#)]);
+    assert_eq!(app.turn("s", "go").await.results(), ["less than one, by 9400123456789012345678"]);
 }
 
 #[tokio::test]

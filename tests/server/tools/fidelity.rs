@@ -122,6 +122,23 @@ async fn a_policys_change_keeps_long_numbers_or_stops_the_call() {
 }
 
 #[tokio::test]
+async fn an_approvers_edit_keeps_a_long_number_that_it_rounded_and_sends_one_that_it_wrote() {
+    let (builder, api) = with_service("{}");
+    let app = builder.env("APPROVAL_REQUIRED_TOOLS", "send").start().await;
+    let (asked, as_javascript_writes_it, other) =
+        ("89441000301234567891", "89441000301234570000", "89441000301234567892");
+    for (edited, sent) in [(as_javascript_writes_it, asked), (other, other)] {
+        app.model.script([Reply::new().raw_call("a", "send", &format!(r#"{{"sim":{asked},"n":1}}"#))]);
+        let id = &app.ask("s", "go").await["interrupts"][0]["id"];
+        let response = format!(r#"{{"interruptId":{id},"approve":true,"input":{{"sim":{edited},"n":2}}}}"#);
+
+        post(&app, "/chat", &format!(r#"{{"sessionId":"s","responses":[{response}]}}"#)).await.ok();
+
+        assert_eq!(api.last().body, format!(r#"{{"sim":{sent},"n":2}}"#));
+    }
+}
+
+#[tokio::test]
 async fn a_clients_result_keeps_its_long_numbers() {
     let app = App::builder().tools(json!({"clientTools": {"read": {}}})).start().await;
     app.model.script([Reply::calls_each(&["read"])]);
