@@ -30,14 +30,9 @@ const PASSED_TO_CHILDREN: &[&str] = &[
 pub unsafe fn load_dot_env() -> Result<(), StartError> {
     // A folder of that name is usually a Python virtual environment.
     if Path::new(".env").is_file() {
-        let text = read_text(Path::new(".env")).map_err(StartError)?;
-        let loader = EnvLoader::with_reader(std::io::Cursor::new(text)).sequence(EnvSequence::InputThenEnv);
+        let loader = loader(Path::new(".env")).map_err(StartError)?.sequence(EnvSequence::InputThenEnv);
         // SAFETY: passed on to the caller.
-        unsafe { loader.load_and_modify() }.map_err(|error| match error {
-            // The library's own message quotes the line, which may hold a secret.
-            dotenv::Error::Parse(error, _) => StartError(format!(".env, line {}: {}", error.line(), error.kind())),
-            other => StartError(format!(".env cannot be read: {other}")),
-        })?;
+        unsafe { loader.load_and_modify() }.map_err(|error| StartError(explain(Path::new(".env"), error)))?;
     }
     for (name, value) in env::vars_os() {
         if value.to_string_lossy().trim().is_empty() && name != "MCP_SERVER_URL" {
@@ -46,6 +41,24 @@ pub unsafe fn load_dot_env() -> Result<(), StartError> {
         }
     }
     Ok(())
+}
+
+/// The variables in a file that is written like `.env`.
+pub fn read_variables(path: &Path) -> Result<Vec<(String, String)>, String> {
+    let variables = loader(path)?.sequence(EnvSequence::InputOnly).load().map_err(|error| explain(path, error))?;
+    Ok(variables.into_iter().collect())
+}
+
+fn loader(path: &Path) -> Result<EnvLoader<'static>, String> {
+    Ok(EnvLoader::with_reader(std::io::Cursor::new(read_text(path)?)))
+}
+
+fn explain(path: &Path, error: dotenv::Error) -> String {
+    match error {
+        // The library's own message quotes the line, which may hold a secret.
+        dotenv::Error::Parse(error, _) => format!("{}, line {}: {}", path.display(), error.line(), error.kind()),
+        other => format!("{} cannot be read: {other}", path.display()),
+    }
 }
 
 /// Reads a file that a person saved: UTF-8, or whatever its byte order mark says.

@@ -13,11 +13,11 @@ use clap::{
     builder::BoolishValueParser,
     error::{ContextKind, ContextValue, ErrorKind},
 };
-pub use environment::{child_environment, load_dot_env, read_text, variable};
+pub use environment::{child_environment, load_dot_env, read_text, read_variables, variable};
 pub use model::{Endpoint, ModelSettings, Provider};
 use reqwest::Url;
 pub use secrets::Secrets;
-pub use values::{List, http_url};
+pub use values::{Choices, List, http_url};
 use values::{base_path, context, count, list, millis, optional_http_url, span, trimmed, within};
 
 use crate::protocol::Context;
@@ -272,18 +272,21 @@ pub struct AccessSettings {
     /// Secret that verifies users' HS256 tokens
     #[arg(long, env, hide_env_values = true)]
     pub jwt_secret: Option<String>,
-    /// Key set that verifies users' tokens; needs JWT_ISSUER and JWT_AUDIENCE
-    #[arg(long, env, value_parser = http_url)]
-    pub jwt_jwks_url: Option<Url>,
-    /// The "iss" that tokens must have
-    #[arg(long, env)]
-    pub jwt_issuer: Option<String>,
-    /// The "aud" that tokens must have
-    #[arg(long, env)]
-    pub jwt_audience: Option<String>,
-    /// Claim that holds the user's roles; dots reach into objects
-    #[arg(long, env, default_value = "roles")]
-    pub jwt_roles_claim: String,
+    /// Key set that verifies users' tokens, or a comma-separated one for each issuer; needs JWT_ISSUER and JWT_AUDIENCE
+    #[arg(long, env, value_parser = values::http_urls)]
+    pub jwt_jwks_url: Option<Box<[Url]>>,
+    /// Comma-separated issuers, of which a token's "iss" must be one
+    #[arg(long, env, value_parser = values::choices)]
+    pub jwt_issuer: Option<Choices>,
+    /// Comma-separated audiences, of which a token's "aud", or else its client, must be one
+    #[arg(long, env, value_parser = values::choices)]
+    pub jwt_audience: Option<Choices>,
+    /// Claim that holds the user's id; dots reach into objects
+    #[arg(long, env, default_value = "sub", value_parser = trimmed)]
+    pub jwt_user_claim: String,
+    /// Comma-separated claims that hold the user's roles; dots reach into objects
+    #[arg(long, env, default_value = "roles", value_parser = list)]
+    pub jwt_roles_claim: List,
     /// Comma-separated claims to copy into the context's attributes
     #[arg(long, env, value_parser = list)]
     pub jwt_context_claims: Option<List>,

@@ -18,6 +18,24 @@ pub fn list(text: &str) -> Result<List, String> {
     Ok(text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect())
 }
 
+/// A list, unless it is one value with commas in it, such as `CN=login,O=example`. Both readings are accepted.
+#[derive(Clone, Debug)]
+pub struct Choices {
+    pub items: List,
+    whole: String,
+}
+
+impl Choices {
+    pub fn accepted(&self) -> impl Iterator<Item = &String> {
+        self.items.iter().chain([&self.whole])
+    }
+}
+
+pub fn choices(text: &str) -> Result<Choices, String> {
+    let items = Some(list(text)?).filter(|items| !items.is_empty()).ok_or("expected at least one value")?;
+    Ok(Choices { items, whole: text.into() })
+}
+
 pub fn trimmed(text: &str) -> Result<String, String> {
     Ok(text.trim().into())
 }
@@ -52,6 +70,18 @@ pub fn temperature(text: &str) -> Result<f64, String> {
 pub fn http_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or("expected a URL that starts with http:// or https://".into())
+}
+
+/// In a URL's query, a comma is part of that URL unless another URL follows it.
+pub fn http_urls(text: &str) -> Result<Box<[Url]>, String> {
+    let mut urls: Vec<String> = Vec::new();
+    for item in choices(text)?.items {
+        match urls.last_mut() {
+            Some(last) if last.contains('?') && !item.contains("://") => *last += &format!(",{item}"),
+            _ => urls.push(item),
+        }
+    }
+    urls.iter().map(|url| http_url(url)).collect()
 }
 
 pub fn optional_http_url(text: &str) -> Result<String, String> {

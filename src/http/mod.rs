@@ -12,6 +12,7 @@ mod extract;
 mod frontend;
 mod history;
 mod jwt;
+mod key_set;
 mod mcp;
 mod openapi;
 mod operations;

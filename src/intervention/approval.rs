@@ -6,7 +6,7 @@ use super::{Decision, Intervention, ToolCall};
 use crate::{
     config::PolicySettings,
     protocol::{Approver, Error, Scope},
-    tool::Catalog,
+    tool::{Catalog, filter::matches},
 };
 
 /// Name patterns, the stricter approver's first.
@@ -37,14 +37,6 @@ impl ApprovalPolicy {
             .find(|(pattern, _)| names.iter().any(|name| matches(pattern, name)))
             .map(|&(_, approver)| approver)
     }
-}
-
-/// `*` stands for any text.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inside = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    inside.and_then(|inside| middle.split('*').try_fold(inside, |left, part| Some(left.split_once(part)?.1))).is_some()
 }
 
 #[async_trait]

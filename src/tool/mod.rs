@@ -4,6 +4,7 @@ pub mod builtin;
 mod call_log;
 mod catalog;
 mod file;
+pub mod filter;
 mod http;
 mod mcp;
 mod registry;

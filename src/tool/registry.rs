@@ -10,6 +10,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Catalog, Definition, builtin,
     file::{self, Declared},
+    filter::Filter,
     mcp::{Mount, Server, Transport},
 };
 use crate::config::{Secrets, StartError, ToolSettings, http_url};
@@ -132,5 +133,6 @@ fn own_server(settings: &ToolSettings, has_file: bool) -> Result<Option<Mount>, 
         transport: Transport::Http { url, headers },
         forwards_context: false,
         roles: None,
+        filter: Filter::default(),
     }))
 }

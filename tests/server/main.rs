@@ -14,6 +14,7 @@ mod turn;
 mod access {
     mod jwks;
     mod keys;
+    mod providers;
     mod secrets;
     mod users;
 }
@@ -41,6 +42,7 @@ mod durable {
     mod damage;
     mod deployment;
     mod faults;
+    mod grants;
     mod handover;
     mod nodes;
     mod recovery;
@@ -85,6 +87,7 @@ mod tools {
     mod call_log;
     mod components;
     mod context;
+    mod editors;
     mod fidelity;
     mod file;
     mod http;

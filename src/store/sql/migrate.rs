@@ -5,12 +5,12 @@
 
 use sqlx::{
     SqlSafeStr,
-    migrate::{Migration, MigrationType, Migrator},
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 
 use super::{
     connection::{Pool, Raw, Target},
-    postgres, sqlite,
+    grants, postgres, sqlite,
 };
 use crate::store::{Result, StoreError};
 
@@ -30,11 +30,28 @@ pub async fn run(target: &Target) -> Result<()> {
     };
     let mut migrator = Migrator::with_migrations(scripts(&target).iter().zip(1..).map(migration).collect());
     migrator.set_ignore_missing(true);
-    let migrated = match target.connect().await? {
-        Raw::Sqlite(mut connection) => migrator.run_direct(None, &mut connection, false).await,
-        Raw::Postgres(mut connection) => migrator.run_direct(None, &mut connection, false).await,
+    match target.connect().await? {
+        Raw::Sqlite(mut connection) => migrator.run_direct(None, &mut connection, false).await.map_err(explain),
+        Raw::Postgres(mut connection) => {
+            migrator.run_direct(None, &mut connection, false).await.map_err(explain)?;
+            grants::withdraw_defaults(&mut connection).await
+        }
+    }
+}
+
+fn explain(error: MigrateError) -> StoreError {
+    let code = match &error {
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+            error.as_database_error().and_then(|error| error.code())
+        }
+        _ => None,
     };
-    migrated.map_err(|error| StoreError::refused(format!("the schema cannot be brought up to date: {error}")))
+    let advice = match code.as_deref() {
+        Some("42P07") => "; if that table is another program's, give Rejoin a schema of its own",
+        Some("3F000") => "; create the schema that search_path names, and let this role use it",
+        _ => "",
+    };
+    StoreError::refused(format!("the schema cannot be brought up to date: {error}{advice}"))
 }
 
 /// Fails if the database cannot be reached as we need to, cannot hold all text, or needs a newer version. One that has no schema yet
@@ -44,7 +61,9 @@ pub async fn check_format(target: Target) -> Result<()> {
         postgres::check_pooling(options).await?;
     }
     let has_schema = if target.is_postgres() {
-        "SELECT 1::bigint WHERE to_regclass('format') IS NOT NULL"
+        // A table of that name further along the search path is not ours.
+        "SELECT 1::bigint FROM pg_attribute WHERE attname = 'oldest_reader'
+            AND attrelid = to_regclass(quote_ident(current_schema()) || '.format')"
     } else {
         "SELECT 1 FROM sqlite_schema WHERE name = 'format'"
     };

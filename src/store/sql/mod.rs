@@ -4,6 +4,7 @@ mod census;
 mod commit;
 mod connection;
 mod database;
+mod grants;
 mod migrate;
 mod postgres;
 mod removal;

@@ -1,22 +1,30 @@
 //! `TOOLS_FILE`: MCP servers, and HTTP, component and client tools. Each error names its place in the file.
 
 mod entries;
+mod others;
+mod placeholders;
+mod sections;
+mod server;
+mod switches;
+mod syntax;
+mod variables;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use entries::{ClientEntry, ComponentEntry, File, HttpEntry, ServerEntry};
+use entries::{ClientEntry, ComponentEntry, File, HttpEntry, SECTIONS};
 use reqwest::Method;
 use serde_json::{Map, Value, json};
+use switches::FileSwitches;
+use variables::{Variables, Within};
 
-use super::{
-    Call, Definition, Drawing, Failure, Handler,
-    http::HttpTool,
-    mcp::{Mount, Program, Transport},
-    template::Template,
+use super::{Call, Definition, Drawing, Failure, Handler, http::HttpTool, mcp::Mount, template::Template};
+use crate::{
+    config::{Secrets, ToolSettings, read_text},
+    model::legal_name,
+    outbound::header,
+    protocol::as_text,
 };
-use crate::config::{Secrets, ToolSettings, http_url, read_text, variable};
-use crate::{model::legal_name, outbound::header};
 
 #[derive(Default)]
 pub struct Declared {
@@ -26,8 +34,14 @@ pub struct Declared {
 
 pub fn load(path: &Path, settings: &ToolSettings, secrets: &mut Secrets) -> Result<Declared, String> {
     let text = read_text(path).map_err(|error| format!("TOOLS_FILE: {error}"))?;
-    let mut reader = Reader { secrets, max_bytes: settings.tool_result_max_bytes };
-    File::parse(&text).and_then(|file| reader.read(file)).map_err(|error| format!("{}: {error}", path.display()))
+    let mut read = || {
+        let (value, repeated) = syntax::parse(&text)?;
+        let mut file: File = syntax::typed("", value)?;
+        let inputs = ["inputs", "mcp.inputs"].map(|path| file.others.read(path)?.as_array().cloned());
+        let variables = Variables::new(path, inputs.into_iter().flatten().flatten().collect(), secrets);
+        Reader { variables, place: String::new(), max_bytes: settings.tool_result_max_bytes }.read(file, &repeated)
+    };
+    read().map_err(|error| format!("{}: {error}", path.display()))
 }
 
 /// Prefixes an error with the place that it is about.
@@ -36,57 +50,50 @@ fn at<T>(place: &str, result: Result<T, String>) -> Result<T, String> {
 }
 
 struct Reader<'a> {
-    secrets: &'a mut Secrets,
+    variables: Variables<'a>,
+    /// The entry that is being read.
+    place: String,
     max_bytes: usize,
 }
 
 impl Reader<'_> {
-    fn read(&mut self, file: File) -> Result<Declared, String> {
-        let mut declared = Declared::default();
-        let within = |section: &str, name: &str, error| format!("{section}.{name}.{error}");
-        for (name, entry) in file.mcp_servers.0.into_iter().filter(|(_, entry)| !entry.disabled) {
-            declared.mounts.push(self.mount(&name, entry).map_err(|error| within("mcpServers", &name, error))?);
+    fn read(&mut self, mut file: File, repeated: &[Vec<String>]) -> Result<Declared, String> {
+        let servers = sections::servers(&mut file.others)?;
+        let switches = FileSwitches::read(&mut file.others)?;
+        file.others.pass_over("", SECTIONS)?;
+        // The first of two entries would be lost without a word. A schema or a body is the service's affair.
+        let matters = |path: &&Vec<String>| {
+            !file.others.unread().any(|(name, _)| *name == path[0])
+                && !path[..path.len() - 1].iter().skip(2).any(|name| name == "inputSchema" || name == "body")
+                && !path.last().is_some_and(|name| syntax::is_comment(name, &Value::Null))
+        };
+        if let Some(path) = repeated.iter().find(matters) {
+            return Err(format!("{}: it is there twice", path.join(".")));
         }
-        for (name, entry) in file.http_tools.0 {
-            declared.tools.push(self.http_tool(&name, entry).map_err(|error| within("httpTools", &name, error))?);
+
+        let mut declared = Declared { tools: Vec::new(), mounts: self.mounts(servers, &switches)? };
+        if let Some(name) = file.client_tools.keys().find(|name| legal_name(name) != **name) {
+            // Under another name, the client would not know its own tool.
+            return Err(format!("clientTools.{name}: models do not take this name; write {:?}", legal_name(name)));
         }
-        for (name, entry) in file.component_tools.0 {
-            declared
-                .tools
-                .push(self.component_tool(&name, entry).map_err(|error| within("componentTools", &name, error))?);
-        }
-        for (name, entry) in file.client_tools.0 {
-            if legal_name(&name) != name {
-                // Under another name, the client would not know its own tool.
-                return Err(format!("clientTools.{name}: models do not take this name; write {:?}", legal_name(&name)));
-            }
-            declared.tools.push(self.client_tool(&name, entry).map_err(|error| within("clientTools", &name, error))?);
-        }
+        declared.tools.extend(self.section("httpTools", file.http_tools, Self::http_tool)?);
+        declared.tools.extend(self.section("componentTools", file.component_tools, Self::component_tool)?);
+        declared.tools.extend(self.section("clientTools", file.client_tools, Self::client_tool)?);
+        declared.tools.retain(|tool| switches.allows_tool(&tool.name));
         Ok(declared)
     }
 
-    fn mount(&mut self, name: &str, entry: ServerEntry) -> Result<Mount, String> {
-        let transport = match (entry.url, entry.command) {
-            (Some(url), None) => {
-                let url = at("url", self.url(&url).and_then(|url| http_url(&url)))?;
-                let headers = self.named("headers", entry.headers.0)?;
-                let headers = headers.iter().map(|(name, value)| at("headers", header(name, value)));
-                Transport::Http { url, headers: headers.collect::<Result<_, _>>()? }
-            }
-            (None, Some(command)) => Transport::Stdio(Program {
-                command: at("command", self.expand(&command))?,
-                args: at("args", entry.args.iter().map(|arg| self.expand(arg)).collect())?,
-                env: self.named("env", entry.env.0)?,
-                cwd: at("cwd", entry.cwd.map(|cwd| self.expand(&cwd)).transpose())?,
-            }),
-            _ => return Err(r#"url: a server needs exactly one of "url" and "command""#.into()),
+    fn section<Entry, T>(
+        &mut self,
+        section: &str,
+        entries: impl IntoIterator<Item = (String, Entry)>,
+        read: impl Fn(&mut Self, &str, Entry) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let read = |(name, entry): (String, Entry)| {
+            self.place = format!("{section}.{name}");
+            read(self, &name, entry).map_err(|error| format!("{section}.{name}.{error}"))
         };
-        Ok(Mount {
-            name: name.into(),
-            transport,
-            forwards_context: entry.forward_context,
-            roles: self.roles(entry.roles)?,
-        })
+        entries.into_iter().map(read).collect()
     }
 
     fn http_tool(&mut self, name: &str, entry: HttpEntry) -> Result<Definition, String> {
@@ -98,12 +105,12 @@ impl Reader<'_> {
         if method == Method::GET && !entry.body.is_empty() {
             return Err(r#"body: a GET has none; set "method", or put the fields in the URL's query"#.into());
         }
-        let url = at("url", self.url(&entry.url).and_then(|url| Template::parse_url(&url)))?;
-        let headers = self.named("headers", entry.headers.0)?.into_iter();
+        let url = at("url", Template::parse_url(&self.url(&entry.url, Within::Tool)?))?;
+        let headers = self.named("headers", entry.headers, Within::Tool)?.into_iter();
         let headers = headers.map(|(name, value)| Ok((header(&name, &value)?.0, Template::parse(&value)?)));
         let headers: Vec<(_, Template)> = at("headers", headers.collect())?;
         let (mut body, mut templates) = (entry.body, Vec::new());
-        at("body", body.iter_mut().try_for_each(|(name, field)| self.expand_body(name, field, &mut templates)))?;
+        body.iter_mut().try_for_each(|(name, field)| self.expand_body(name, field, &mut templates))?;
         // Without a schema, the model still has to learn which fields the placeholders need.
         let in_text = headers.iter().map(|(_, template)| template).chain([&url]).flat_map(Template::input_fields);
         let in_body = templates.iter().flat_map(Template::input_fields).map(|field| (field.into(), json!({})));
@@ -148,29 +155,34 @@ impl Reader<'_> {
         at("roles", roles.map(|roles| roles.iter().map(|role| self.expand(role)).collect()).transpose())
     }
 
-    fn url(&mut self, url: &str) -> Result<String, String> {
-        self.expand(url).inspect(|url| self.secrets.add_from_url(url))
+    fn url(&mut self, url: &str, within: Within) -> Result<String, String> {
+        self.fill("url", url, within).inspect(|url| self.variables.secrets.add_from_url(url))
     }
 
-    /// Headers or variables.
-    fn named(&mut self, place: &str, entries: Vec<(String, Value)>) -> Result<Vec<(String, String)>, String> {
+    /// Headers or variables. One that is `null` is not set.
+    fn named(
+        &mut self,
+        field: &str,
+        entries: Map<String, Value>,
+        within: Within,
+    ) -> Result<Vec<(String, String)>, String> {
         let expand = |(name, value): (String, Value)| {
-            let value = at(&format!("{place}.{name}"), self.expand(&crate::protocol::as_text(&value)))?;
-            self.secrets.add_named(&name, &value);
+            let value = self.fill(&format!("{field}.{name}"), &as_text(&value), within)?;
+            self.variables.secrets.add_named(&name, &value);
             Ok((name, value))
         };
-        entries.into_iter().map(expand).collect()
+        entries.into_iter().filter(|(_, value)| !value.is_null()).map(expand).collect()
     }
 
     fn expand_body(&mut self, name: &str, value: &mut Value, templates: &mut Vec<Template>) -> Result<(), String> {
         match value {
             Value::String(text) => {
-                let expanded = self.expand(text)?;
+                let expanded = self.fill("body", text, Within::Tool)?;
                 if expanded != *text {
-                    self.secrets.add_named(name, &expanded);
+                    self.variables.secrets.add_named(name, &expanded);
                 }
                 *text = expanded;
-                Template::parse(text).map(|template| templates.push(template))
+                at("body", Template::parse(text)).map(|template| templates.push(template))
             }
             Value::Array(items) => items.iter_mut().try_for_each(|item| self.expand_body(name, item, templates)),
             Value::Object(fields) => {
@@ -180,20 +192,25 @@ impl Reader<'_> {
         }
     }
 
-    /// Fills in `${VAR}` and `${VAR:-default}`.
-    fn expand(&mut self, mut text: &str) -> Result<String, String> {
-        let mut expanded = String::new();
-        while let Some((before, rest)) = text.split_once("${") {
-            let (inside, after) = rest.split_once('}').ok_or("a ${ has no closing }")?;
-            let (name, default) =
-                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-            let value =
-                variable(name).inspect(|value| self.secrets.add_named(name, value)).or(default.map(String::from));
-            let value = value.ok_or_else(|| format!("{name} is not set; set it, or write ${{{name}:-default}}"))?;
-            expanded.extend([before, &value]);
-            text = after;
+    /// For prose and names, where braces and dollar signs mean nothing.
+    fn expand(&mut self, text: &str) -> Result<String, String> {
+        self.variables.expand(text, Within::Tool).map(|(expanded, _)| expanded)
+    }
+
+    /// For what is sent to a service or a program.
+    fn fill(&mut self, field: &str, text: &str, within: Within) -> Result<String, String> {
+        let (expanded, unfilled) = at(field, self.variables.expand(text, within))?;
+        let advice = match within {
+            Within::Tool => {
+                "Write ${NAME} for a variable, {input.NAME} for the input or {context.user_id} for the user"
+            }
+            _ => "Write ${NAME} for a variable, and set it; forwardContext tells a server who the user is",
+        };
+        for placeholder in unfilled {
+            let place = format!("{}.{field}", self.place);
+            tracing::warn!("The tools file's placeholder {placeholder:?} in {place:?} will not be filled. {advice}");
         }
-        Ok(expanded + text)
+        Ok(expanded)
     }
 }
 

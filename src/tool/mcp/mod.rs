@@ -35,7 +35,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Call, Definition, Failure, Handler};
+use super::{Call, Definition, Failure, Handler, filter::Filter};
 use crate::{config::Secrets, telemetry::metrics::METRICS};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -48,6 +48,7 @@ pub struct Mount {
     pub transport: Transport,
     pub forwards_context: bool,
     pub roles: Option<Vec<String>>,
+    pub filter: Filter,
 }
 
 pub enum Transport {
@@ -169,8 +170,15 @@ impl Server {
             drawing: None,
             handler: Some(Arc::new(RemoteTool { server: Arc::downgrade(self), name: tool.name.to_string() })),
         };
+        let allowed = tools.iter().filter(|tool| self.mount.filter.allows(&tool.name));
         let definitions =
-            tools.iter().filter(|tool| listing::is_usable(tool, self.name())).map(define).map(Arc::new).collect();
+            allowed.filter(|tool| listing::is_usable(tool, self.name())).map(define).map(Arc::new).collect();
+        for pattern in self.mount.filter.idle_patterns(&tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>()) {
+            tracing::warn!(
+                server = self.name(),
+                "The tools file names {pattern:?}, which matches no tool of its server"
+            );
+        }
         *self.listed.lock() = (tools, definitions);
         on_change();
     }

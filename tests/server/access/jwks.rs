@@ -93,3 +93,33 @@ async fn an_issuer_that_is_down_at_the_start_admits_nobody_until_it_is_back() {
 
     until("the key set", async || status(&app, &key, "a").await == 200).await;
 }
+
+#[tokio::test]
+async fn with_a_key_set_for_each_issuer_none_signs_for_another_or_shares_its_users() {
+    let signers = [Signer::elliptic(), Signer::elliptic()];
+    let issuers = signers.each_ref().map(|signer| Api::answering(200, json!({"keys": [signer.jwk("a")]})));
+    let urls = format!("{}/?of=a,b, {}", issuers[0].url, issuers[1].url);
+    let builder = builder(&issuers[0]).env("JWT_JWKS_URL", urls);
+    for issuers in ["staff", "staff,guests,others", "staff,staff"] {
+        assert_contains(&builder.clone().env("JWT_ISSUER", issuers).refusal().await, "JWT_ISSUER");
+    }
+    let app = builder.env("JWT_ISSUER", "staff, guests").start().await;
+    let user =
+        |signer: &Signer, iss| app.caller(&signer.sign(Some("a"), json!({"sub": "1", "iss": iss, "aud": "chat"})));
+
+    user(&signers[0], "staff").ask("s", "hi").await;
+    user(&signers[1], "guests").ask("g", "hi").await;
+
+    user(&signers[1], "guests").get("/sessions/s").await.refused(404);
+    user(&signers[1], "staff").get("/sessions/s").await.refused(401);
+    user(&signers[1], "others").get("/sessions").await.refused(401);
+    assert_eq!(issuers[0].targets(), ["/?of=a,b"]);
+}
+
+#[tokio::test]
+async fn an_issuer_or_audience_may_itself_hold_a_comma() {
+    let app =
+        App::builder().secured().env("JWT_ISSUER", "CN=login,O=shop").env("JWT_AUDIENCE", "chat, web").start().await;
+    let token = user_token(json!({"sub": "u1", "iss": "CN=login,O=shop", "aud": "chat, web"}));
+    app.get("/sessions").bearer(&token).await.ok();
+}

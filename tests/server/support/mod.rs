@@ -32,7 +32,7 @@ pub use self::{
     model::{Block, Provider, Reply},
     proxy::Proxy,
     raw_mcp::{Carrier, RawMcp},
-    store::Store,
+    store::{Store, administer},
 };
 
 /// How long any wait may last. Generous, since only a failing test uses it up.

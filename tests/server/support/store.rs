@@ -149,7 +149,7 @@ fn cluster() -> Url {
 }
 
 /// Blocks, on a runtime of its own, so that it can be used in `drop`.
-fn administer(sql: String) {
+pub fn administer(sql: String) {
     let work = async {
         let mut connection = PgConnection::connect(cluster().as_str()).await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();

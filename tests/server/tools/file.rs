@@ -29,6 +29,8 @@ async fn a_file_as_people_save_it_gives_the_same_tools() {
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         clean.replacen('\n', "\r\n", 2),
         clean.replace('\n', "\r"),
+        clean.replace("  ", "\u{a0}"),
+        format!("// Ours\n{}", clean.replace("\n  }", ", /* more to come */\n  }, // the end")),
         format!("\n  \n{}\n\n", clean.replace("  ", "\t")),
         clean.encode_utf16().map(escape).collect(),
     ] {
@@ -51,10 +53,9 @@ async fn what_is_not_json_is_refused_with_its_line() {
     for (text, line) in [
         ("", 1),
         ("```json\n{}\n```", 1),
-        ("{\n  \"httpTools\": {},\n}", 3),
-        ("{\n  // a comment\n}", 2),
+        ("{\n  \"httpTools\": {}\n  \"mcpServers\": {}\n}", 2),
+        ("{\n  /* a comment\n}", 2),
         ("\u{feff}{\r\n\r\n  “httpTools”: {}\r\n}", 3),
-        ("{\n\u{a0}\"httpTools\": {}\n}", 2),
     ] {
         let output = builder().file("tools.json", text).refusal().await;
         assert_contains(&output, "tools.json");
@@ -87,6 +88,8 @@ async fn a_mistake_is_reported_with_its_place() {
         (http("url", json!(format!("{url}/{{context.name}}"))), &["httpTools.menu", "context.name"]),
         (http("url", json!("http://{input.host}/menu")), &["httpTools.menu", "url"]),
         (http("url", json!("${MENU_URL}/menu")), &["httpTools.menu", "MENU_URL"]),
+        (http("url", json!(format!("{url}/${{input.id}}"))), &["httpTools.menu", "with no $"]),
+        (http("enabled", json!(false)), &["httpTools.menu", "enabled"]),
         (http("method", json!("FETCH IT")), &["httpTools.menu", "method"]),
         (http("roles", json!("admin")), &["httpTools.menu.roles"]),
         (http("role", json!(["admin"])), &["httpTools.menu", "role"]),
