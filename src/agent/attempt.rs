@@ -23,6 +23,8 @@ use crate::{
 };
 
 const REFUSAL: &str = "Sorry, I can't help with that.";
+/// In its place when a policy has failed, which is no fault of the user's.
+const OUTAGE: &str = "Sorry, a check that I need is unavailable just now. Please try again in a moment.";
 
 impl Turn {
     pub(super) async fn attempt(&mut self, plan: &mut AttemptPlan) -> Result<Reply, ModelError> {
@@ -155,7 +157,8 @@ impl Turn {
         let reply = self.reply.get_or_insert_default();
         reply.cut_short(StopReason::GuardrailIntervened);
         let gap = if reply.has_text() { "\n\n" } else { "" };
-        self.add_to_reply([Chunk::Text(format!("{gap}{REFUSAL}"))]);
+        let is_outage = self.progress.outline.interventions().last().is_some_and(|denial| denial.failed);
+        self.add_to_reply([Chunk::Text(format!("{gap}{}", if is_outage { OUTAGE } else { REFUSAL }))]);
     }
 }
 

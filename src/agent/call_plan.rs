@@ -12,6 +12,8 @@ use crate::{
     tool::{Catalog, Mounted},
 };
 
+const UNCHECKED: &str = "The call did not run, because a check that it needs is unavailable. Try again later.";
+
 pub struct PlannedCall {
     /// With its input as the policies left it.
     pub call: ToolUse,
@@ -90,8 +92,10 @@ impl Turn {
             review.interventions.extend(denial.map(|denial| Intervened { tool_use_id, ..denial }));
         }
         interventions.clone_from(&review.interventions);
-        if let Some(reason) = review.denial() {
-            return Err(format!("A policy refused this call: {reason}"));
+        match review.denial() {
+            Some(Intervened { failed: true, .. }) => return Err(UNCHECKED.into()),
+            Some(Intervened { reason, .. }) => return Err(format!("A policy refused this call: {reason}")),
+            None => {}
         }
         if is_changed {
             call.input =
@@ -122,11 +126,8 @@ fn still_needed(request: Option<ApprovalRequest>, own: &StepCall, to_run: &ToolU
     request.or_else(|| {
         let approved = own.approved.clone()?;
         let intervention = Intervened {
-            name: approved.name,
-            stage: Stage::ToolCall,
-            action: Action::Confirm,
-            reason: approved.reason,
             tool_use_id: Some(to_run.tool_use_id.clone()),
+            ..Intervened::new(&approved.name, Stage::ToolCall, Action::Confirm, approved.reason)
         };
         Some(ApprovalRequest { intervention, approver: approved.approver })
     })

@@ -139,7 +139,7 @@ impl Screening<'_> {
         let mut value = self.agent.cut_result(value);
         let as_input = self.agent.review_json(&mut value, self.scope).await;
         let mut finished = match as_input.denial() {
-            Some(reason) => Finished::ran(call.clone(), ResultStatus::Error, withheld(reason)),
+            Some(denial) => Finished::ran(call.clone(), ResultStatus::Error, withheld(denial)),
             None => {
                 let status = if is_error { ResultStatus::Error } else { ResultStatus::Success };
                 self.agent.review_result(call.clone(), &ToolCall::of_client(call), status, value, self.scope).await

@@ -83,8 +83,12 @@ fn after_cut(tool: Option<&Mounted>, cause: &str) -> (String, CallOutcome) {
     )
 }
 
-pub fn withheld(reason: &str) -> Value {
-    format!("The tool was called, but a policy withheld its result: {reason}").into()
+pub fn withheld(denial: &Intervened) -> Value {
+    if denial.failed {
+        return "The tool was called, but its result cannot be shown, because a check that it needs is unavailable."
+            .into();
+    }
+    format!("The tool was called, but a policy withheld its result: {}", denial.reason).into()
 }
 
 impl Agent {
@@ -111,7 +115,7 @@ impl Agent {
         let review = self.policies.review(Subject::ToolResult(seen_as, &mut value), scope).await;
         let value = exact.filter(|exact| with_digit_strings(exact.clone()) == value).unwrap_or(value);
         let finished = match review.denial() {
-            Some(reason) => Finished::ran(call, ResultStatus::Error, withheld(reason)),
+            Some(denial) => Finished::ran(call, ResultStatus::Error, withheld(denial)),
             None if review.interventions.is_empty() => Finished::ran(call, status, value),
             None => Finished::ran(call, status, self.cut_result(value)),
         };

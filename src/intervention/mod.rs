@@ -3,6 +3,7 @@
 mod approval;
 mod guardrail;
 mod moderation;
+mod pieces;
 mod policies;
 mod rate_limit;
 pub mod terms;

@@ -50,9 +50,8 @@ pub struct ApprovalRequest {
 }
 
 impl Review {
-    /// The reason, if a policy denied.
-    pub fn denial(&self) -> Option<&str> {
-        self.interventions.last().filter(|last| last.action == Action::Deny).map(|last| last.reason.as_str())
+    pub fn denial(&self) -> Option<&Intervened> {
+        self.interventions.last().filter(|last| last.action == Action::Deny)
     }
 }
 
@@ -82,14 +81,15 @@ impl Policies {
         };
         let mut review = Review::default();
         for policy in &self.policies {
-            let intervention = |action, reason| Intervened {
-                name: policy.name().into(),
-                stage,
-                action,
-                reason: clip(&self.secrets.redact(reason), REASON_MAX_BYTES).into(),
-                tool_use_id: tool_use_id.clone(),
+            let intervention = |action, reason| {
+                let reason = clip(&self.secrets.redact(reason), REASON_MAX_BYTES).into();
+                Intervened { tool_use_id: tool_use_id.clone(), ..Intervened::new(policy.name(), stage, action, reason) }
             };
-            match self.ask(&**policy, &mut subject, scope).await {
+            let Some(decision) = self.ask(&**policy, &mut subject, scope).await else {
+                review.interventions.push(Intervened { tool_use_id, ..failure(&**policy, stage) });
+                break;
+            };
+            match decision {
                 Decision::Proceed => {}
                 Decision::Transform(reason) => review.interventions.push(intervention(Action::Transform, reason)),
                 Decision::Confirm(reason, approver) if stage == Stage::ToolCall => {
@@ -107,7 +107,8 @@ impl Policies {
         review
     }
 
-    async fn ask(&self, policy: &dyn Intervention, subject: &mut Subject<'_>, scope: &Scope) -> Decision {
+    /// `None` if the policy failed.
+    async fn ask(&self, policy: &dyn Intervention, subject: &mut Subject<'_>, scope: &Scope) -> Option<Decision> {
         let hook = match subject {
             Subject::Input(text) => policy.on_input(text, scope),
             Subject::ModelCall(prompt) => policy.before_model_call(prompt, scope),
@@ -115,13 +116,13 @@ impl Policies {
             Subject::ToolResult(call, result) => policy.after_tool_call(call, result, scope),
         };
         let problem = match tokio::time::timeout(self.timeout, AssertUnwindSafe(hook).catch_unwind()).await {
-            Ok(Ok(Ok(decision))) => return decision,
+            Ok(Ok(Ok(decision))) => return Some(decision),
             Ok(Ok(Err(error))) => self.secrets.redact(outbound::causes(&*error)),
             Ok(Err(_)) => "it panicked".into(),
             Err(_) => "it took longer than POLICY_TIMEOUT_MS".into(),
         };
         tracing::warn!(policy = policy.name(), problem, "A policy failed, and so denies");
-        Decision::Deny(FAILED.into())
+        None
     }
 
     /// Fresh filters for one stretch of output.
@@ -144,13 +145,17 @@ impl Policies {
     pub fn moderate(&self, stage: Stage, text: &str) -> Option<Intervened> {
         let moderation = self.moderation.as_ref()?;
         let Decision::Deny(reason) = moderation.judge(stage, text) else { return None };
-        Some(Intervened { name: moderation.name().into(), stage, action: Action::Deny, reason, tool_use_id: None })
+        Some(Intervened::new(moderation.name(), stage, Action::Deny, reason))
     }
 
     /// As [`Self::moderate`], for every string in `value`.
     pub fn moderate_json(&self, stage: Stage, value: &Value) -> Option<Intervened> {
         texts(value).iter().find_map(|text| self.moderate(stage, text))
     }
+}
+
+fn failure(policy: &dyn Intervention, stage: Stage) -> Intervened {
+    Intervened { failed: true, ..Intervened::new(policy.name(), stage, Action::Deny, FAILED.into()) }
 }
 
 pub struct Filters(Vec<(Arc<dyn Intervention>, Box<dyn OutputFilter>)>);
@@ -163,14 +168,16 @@ impl Filters {
     /// Leaves in `text` what may be released, and gives `None` on a denial. Each distinct intervention is added once.
     pub fn apply(&mut self, text: &mut String, is_last: bool, interventions: &mut Vec<Intervened>) -> Option<()> {
         for (policy, filter) in &mut self.0 {
-            let decision = std::panic::catch_unwind(AssertUnwindSafe(|| filter.filter(text, is_last)));
-            let (action, reason) = match decision.unwrap_or_else(|_| Decision::Deny(FAILED.into())) {
+            let Ok(decision) = std::panic::catch_unwind(AssertUnwindSafe(|| filter.filter(text, is_last))) else {
+                interventions.push(failure(&**policy, Stage::Output));
+                return None;
+            };
+            let (action, reason) = match decision {
                 Decision::Proceed => continue,
                 Decision::Transform(reason) => (Action::Transform, reason),
                 Decision::Deny(reason) | Decision::Confirm(reason, _) => (Action::Deny, reason),
             };
-            let intervention =
-                Intervened { name: policy.name().into(), stage: Stage::Output, action, reason, tool_use_id: None };
+            let intervention = Intervened::new(policy.name(), Stage::Output, action, reason);
             if !interventions.contains(&intervention) {
                 interventions.push(intervention);
             }

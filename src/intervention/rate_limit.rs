@@ -38,7 +38,7 @@ impl ToolLimit {
             ((frees_at - now + 999) / 1000).max(1),
         );
         let tool_use_id = Some(tool_use_id.into());
-        Err(Intervened { name: "rate-limit".into(), stage: Stage::ToolCall, action: Action::Deny, reason, tool_use_id })
+        Err(Intervened { tool_use_id, ..Intervened::new("rate-limit", Stage::ToolCall, Action::Deny, reason) })
     }
 }
 

@@ -257,6 +257,15 @@ pub struct Intervened {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_use_id: Option<String>,
+    /// The policy gave no answer, and denies for that reason alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+}
+
+impl Intervened {
+    pub fn new(name: &str, stage: Stage, action: Action, reason: String) -> Self {
+        Self { name: name.into(), stage, action, reason, tool_use_id: None, failed: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -48,6 +48,7 @@ export interface Intervention {
   action: string;
   reason: string;
   toolUseId?: string;
+  failed?: boolean;
 }
 
 export interface Turn {
@@ -132,6 +133,8 @@ export interface Group {
   kind: "prompt" | "answer" | "blocked";
   key: string;
   items: Item[];
+  /** A blocked turn's: a policy failed, rather than found fault. */
+  unchecked?: boolean;
   /** A prompt's. */
   text?: string;
   /** The `trackingId` of the prompt, or of the one that this answers if that is loaded. */

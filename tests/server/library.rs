@@ -96,6 +96,7 @@ async fn a_policy_that_denies_fails_or_panics_before_a_model_call_prevents_it() 
         let note = events.named("interventionEvent")[0];
         assert_eq!([&note["name"], &note["stage"], &note["action"]], ["moody", "modelCall", "deny"]);
         assert_eq!(events.done()["stopReason"], "guardrailIntervened");
+        assert_eq!(events.text().contains("unavailable"), session != "deny");
     }
     assert_eq!(app.model.requests().len(), 0);
 }

@@ -144,7 +144,10 @@ class Outline {
     if (superseded) return void (stopReason === "interrupt" && this.#add(notices));
 
     const said = lastReply ? this.#itemsOf(lastReply, false).filter(({ call }) => !call) : [];
-    if (blocked) return void this.groups.push({ kind: "blocked", key: `turn ${turnId}`, items: [...notices, ...said] });
+    if (blocked) {
+      const unchecked = turn.interventions?.at(-1)?.failed;
+      return void this.groups.push({ kind: "blocked", key: `turn ${turnId}`, items: [...notices, ...said], unchecked });
+    }
     // The next reply can have the same place.
     const isLast = turn === this.#transcript.turns.at(-1);
     this.#add([...said.map((item) => (isLast ? item : { ...item, key: `${item.key} of ${turnId}` })), ...notices]);

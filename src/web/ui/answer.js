@@ -36,8 +36,8 @@ export function Answer(props) {
 
 /** @param {Props} props */
 export const Blocked = (props) => html`
-  <article class="answer" aria-label="Blocked message">
-    <p class="withheld muted">Blocked, and not kept</p>
+  <article class="answer" aria-label=${props.group.unchecked ? "Unchecked message" : "Blocked message"}>
+    <p class="withheld muted">${props.group.unchecked ? "Could not be checked" : "Blocked"}, and not kept</p>
     ${props.group.items.map((item) => drawItem(item, props))}
   </article>`;
 

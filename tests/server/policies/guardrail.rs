@@ -21,16 +21,22 @@ fn verdict(text: &str) -> Value {
     }
 }
 
+fn text_of(request: &Value) -> &str {
+    string(&request["content"][0]["text"]["text"])
+}
+
 /// The model is another provider's, so that Bedrock's endpoint serves the guardrail alone.
+fn guarded_by(guardrail: &Api) -> Builder {
+    let builder = App::builder().provider(Provider::OpenAi).env("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", &guardrail.url);
+    let builder = builder.env("AWS_ACCESS_KEY_ID", "aws-key-id").env("AWS_SECRET_ACCESS_KEY", "aws-secret");
+    builder.env("BEDROCK_GUARDRAIL_ID", "gr1").env("BEDROCK_GUARDRAIL_VERSION", 3)
+}
+
 async fn guarded() -> (App, Api, Mcp) {
-    let guardrail =
-        Api::serving(|request| Answer::json(verdict(string(&request.json()["content"][0]["text"]["text"]))));
+    let guardrail = Api::serving(|request| Answer::json(verdict(text_of(&request.json()))));
     let mcp = Mcp::builder(Era::Handshake).tool("animal", Outcome::text("a zebra"));
     let mcp = mcp.tool("contact", Outcome::text(&format!("Write to {ADDRESS}."))).start();
-    let builder = App::builder().provider(Provider::OpenAi).mcp(&mcp);
-    let builder = builder.env("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", &guardrail.url);
-    let builder = builder.env("AWS_ACCESS_KEY_ID", "aws-key-id").env("AWS_SECRET_ACCESS_KEY", "aws-secret");
-    (builder.env("BEDROCK_GUARDRAIL_ID", "gr1").env("BEDROCK_GUARDRAIL_VERSION", 3).start().await, guardrail, mcp)
+    (guarded_by(&guardrail).mcp(&mcp).start().await, guardrail, mcp)
 }
 
 #[tokio::test]
@@ -88,4 +94,60 @@ async fn a_guardrail_that_fails_or_gives_no_clear_answer_denies() {
         guardrail.answer(answer);
         assert_eq!(app.turn("s", "hi").await.interventions(), ["guardrail input deny"]);
     }
+}
+
+#[tokio::test]
+async fn a_throttled_call_or_a_passing_fault_is_tried_again() {
+    let failure =
+        |status, kind| Answer::json(json!({"message": "Later."})).status(status).header("x-amzn-errortype", kind);
+    let mut failures = vec![failure(429, "ThrottlingException"); 3];
+    failures.extend([failure(400, "ServiceQuotaExceededException"), failure(503, "ServiceUnavailableException")]);
+    let failures = parking_lot::Mutex::new(failures);
+    let guardrail = Api::serving(move |_| failures.lock().pop().unwrap_or(Answer::json(verdict("hi"))));
+    let app = guarded_by(&guardrail).env("POLICY_TIMEOUT_MS", 30_000).start().await;
+
+    assert_eq!((app.ask("s", "hi").await["reply"].take(), guardrail.requests().len()), (json!("echo: hi"), 6));
+
+    guardrail.answer(failure(403, "AccessDeniedException"));
+    assert_eq!((app.turn("s", "hi").await.interventions().len(), guardrail.requests().len()), (1, 7));
+}
+
+#[tokio::test]
+async fn long_text_goes_in_pieces_and_nothing_hides_at_a_cut() {
+    let (app, guardrail, _mcp) = guarded().await;
+    // With no space near, the first cut falls inside whatever follows this.
+    let start = "é".repeat(9999);
+    let long = |middle: &str| format!("{start}{middle}{} {middle}", "many words ".repeat(3000));
+
+    assert_eq!(app.turn("s", &format!("{start}zebra{start}")).await.interventions(), ["guardrail input deny"]);
+    assert_eq!(app.turn("s", &format!("{} zebra", long(""))).await.interventions(), ["guardrail input deny"]);
+    assert!(app.turn("s", &long("")).await.interventions().is_empty());
+    assert_eq!(app.turn("s", &long(ADDRESS)).await.interventions(), ["guardrail input transform"]);
+
+    assert!(app.model.last().question() == long("{EMAIL}"));
+    assert!(guardrail.requests().iter().all(|request| text_of(&request.json()).len() <= 25_000));
+}
+
+#[tokio::test]
+async fn a_profile_from_aws_login_signs_the_calls() {
+    let guardrail = Api::answering(200, verdict("hi"));
+    let session = "arn:aws:iam::111122223333:user/test";
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, session.as_bytes());
+    let name: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let cached = json!({
+        "accessToken": {
+            "accessKeyId": "login-key-id", "secretAccessKey": "secret", "sessionToken": "token",
+            "accountId": "111122223333", "expiresAt": "2999-01-01T00:00:00Z",
+        },
+        "tokenType": "aws_sigv4", "refreshToken": "refresh", "idToken": "id", "clientId": "client", "dpopKey": "key",
+        "signInRegion": "eu-west-1",
+    });
+    let builder = guarded_by(&guardrail).unset("AWS_ACCESS_KEY_ID").unset("AWS_SECRET_ACCESS_KEY");
+    let builder = builder.file(".aws/config", format!("[profile me]\nlogin_session = {session}\nregion = eu-west-1\n"));
+    let builder = builder.file(&format!(".aws/login/cache/{name}.json"), cached.to_string());
+    let app = builder.env("AWS_PROFILE", "me").env("AWS_ENDPOINT_URL", nowhere()).start().await;
+
+    assert_eq!(app.ask("s", "hi").await["reply"], "echo: hi");
+
+    assert_contains(guardrail.last().header("authorization").unwrap(), "Credential=login-key-id/");
 }

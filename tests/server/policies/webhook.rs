@@ -176,3 +176,19 @@ async fn a_message_that_is_still_being_judged_at_shutdown_gets_503_and_starts_no
     assert!(app.exited().await.success());
     assert_eq!(app.model.requests().len(), 0);
 }
+
+#[tokio::test]
+async fn an_outage_is_told_as_one_and_never_as_a_refusal() {
+    for stage in ["input", "toolCall", "toolResult"] {
+        for (answer, is_outage) in
+            [(Answer::default().status(503), true), (Answer::json(json!({"action": "deny"})), false)]
+        {
+            let (_app, events) = turn(judged_by(&answering(stage, answer))).await;
+
+            let said = if stage == "input" { events.text() } else { events.results().concat() };
+            let blames = ["can't help", "refused", "withheld"].iter().any(|word| said.contains(word));
+            assert_eq!((said.contains("unavailable"), blames), (is_outage, !is_outage), "{said}");
+            assert_eq!(events.named("interventionEvent")[0].get("failed"), is_outage.then_some(&json!(true)));
+        }
+    }
+}
