@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { inRepository, until } from "../support/harness.mjs";
 import { says, startApi, startMcp } from "../support/services.mjs";
 import { expect, test } from "./support/fixtures.js";
@@ -67,6 +69,19 @@ test("blocked input gets a notice, and the conversation goes on without it", asy
   await expect(chat.button("Regenerate")).toHaveCount(0);
   await chat.ask("something else");
   await expect(chat.prompts).toHaveText(["something else"]);
+});
+
+test("a policy's outage is not shown as a blocked message", async ({ start, page, chat }) => {
+  const policy = createServer((_, response) => response.writeHead(503).end()).unref();
+  await once(policy.listen(0, "127.0.0.1"), "listening");
+  await start({ env: { POLICY_WEBHOOK_URL: `http://127.0.0.1:${policy.address().port}` } });
+  await page.getByRole("textbox").fill("hello");
+  await chat.button("Send").click();
+  const unchecked = chat.log.getByRole("article", { name: "Unchecked message" });
+  await expect(unchecked).toContainText(/Could not be checked.*Please try again/s);
+  await page.reload();
+  await expect(unchecked).toContainText(/Could not be checked.*Please try again/s);
+  policy.close();
 });
 
 test("blocked output keeps the text before it, once", async ({ start, chat }) => {

@@ -18,10 +18,15 @@ impl Filter {
     }
 
     /// A slip in a name could leave a tool on. Rules for the whole file are passed over: they name other tools too.
-    pub fn idle_patterns(&self, names: &[&str]) -> Vec<&str> {
+    pub fn warn_of_slips(&self, server: &str, names: &[&str]) {
         let own = self.0.iter().filter(|rule| rule.prefixes == [""]).flat_map(|rule| &rule.switches);
         let is_idle = |pattern: &&str| !names.iter().any(|name| is_named(pattern, "", name));
-        own.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*").filter(is_idle).collect()
+        for pattern in own.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*").filter(is_idle) {
+            tracing::warn!(server, "The tools file names {pattern:?}, which matches no tool of its server");
+        }
+        if !names.is_empty() && !names.iter().any(|name| self.allows(name)) {
+            tracing::warn!(server, "The tools file turns off every tool of a server");
+        }
     }
 }
 

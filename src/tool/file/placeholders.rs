@@ -25,6 +25,7 @@ fn length_at_start(text: &str, starts_word: bool, within: Within) -> Option<usiz
         '$' if within == Within::Script => None,
         '$' => between("${", "}")
             .or_else(|| bare_variable(text).filter(|_| starts_word).map(|name| (name, name.len() + 1))),
+        '{' if text.starts_with("{env:") || text.starts_with("{file:") => between("{", "}"),
         '{' if within == Within::Script => None,
         '{' => between("{{", "}}").filter(|(inside, _)| is_path(inside.trim())).or_else(|| {
             // With spaces and no dot, it is more likely GraphQL.

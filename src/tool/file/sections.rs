@@ -25,7 +25,8 @@ pub struct Listed {
 
 pub fn servers(file: &mut Others) -> Result<Vec<Listed>, String> {
     let (mut servers, mut has_section) = (Vec::new(), false);
-    for section in SECTIONS {
+    let of_project = in_project("mcpServers");
+    for section in [of_project.as_str()].iter().chain(SECTIONS) {
         if let Some(entries) = file.read(section) {
             servers.extend(listed(section, entries)?);
             has_section = true;
@@ -47,6 +48,11 @@ pub fn servers(file: &mut Others) -> Result<Vec<Listed>, String> {
         servers.extend(entries.into_iter().map(|(name, entry)| Listed { place: name.clone(), name, entry }));
     }
     Ok(servers)
+}
+
+/// Claude Code's own file has an entry for each folder that it has worked in.
+pub fn in_project(field: &str) -> String {
+    format!("projects.{}.{field}", std::env::current_dir().unwrap_or_default().display())
 }
 
 /// A section is an object, or a list of entries that each have a `name`.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{others::Others, syntax::stem};
+use super::{others::Others, sections::in_project, syntax::stem};
 use crate::tool::filter::{Filter, Rule};
 
 /// Stems of a flag's name.
@@ -59,8 +59,18 @@ impl FileSwitches {
             let given = paths.iter().filter_map(|&(path, is_on)| Some(list(path, &file.read(path)?, is_on)));
             given.collect()
         };
-        let servers = Filter(lists(SERVER_LISTS)?.into_iter().map(bare).collect());
+        let mut servers = [lists(SERVER_LISTS)?, lists(&[(&in_project("disabledMcpServers"), false)])?].concat();
         let (tools, mut qualified_tools) = (lists(TOOL_LISTS)?, lists(&[("permissions.deny", false)])?);
+        for (path, meaning) in [("enabled", true), ("disabled", false), ("mcp.enabled", true), ("mcp.disabled", false)]
+        {
+            match file.peek(path) {
+                &Value::Bool(state) => servers.push(vec![("*".into(), state == meaning)]),
+                names @ Value::Array(_) => servers.push(list(path, names, meaning)?),
+                _ => continue,
+            }
+            file.read(path);
+        }
+        let servers = Filter(servers.into_iter().map(bare).collect());
         // Claude Code's `mcp__shop` and Kiro's `@shop` are all of a server's tools.
         let whole_server = |(pattern, is_on): (String, bool)| match pattern.strip_prefix("mcp__") {
             Some(server) if !server.contains("__") => (format!("{pattern}__*"), is_on),
@@ -139,7 +149,7 @@ pub fn rules(entry: &mut Others) -> Result<Vec<Rule>, String> {
     let mut rules = Vec::new();
     for (name, value) in entry.read_all(|name, value| is_group(name) || is_list(name, value)) {
         match (meaning_of_list(&name), &value) {
-            (_, Value::Null) => {}
+            (_, Value::Null) | (None, Value::Number(_)) => {}
             (meaning, &Value::Bool(state)) => rules.push(vec![("*".into(), state == meaning.unwrap_or(true))]),
             (Some(is_on), _) => rules.push(list(&name, &value, is_on)?),
             (None, Value::Object(_)) => rules.extend(group(&name, &value)?),
@@ -163,6 +173,8 @@ fn group(place: &str, group: &Value) -> Result<Vec<Switches>, String> {
             (Some(is_on), None, _) => singles.push((name.clone(), is_on)),
             _ if value.is_null() || value.is_object() => {}
             (None, _, Some(is_on)) => rules.push(list(&format!("{place}.{name}"), value, is_on)?),
+            // A tool's description.
+            (None, _, None) if value.is_string() => {}
             (None, _, None) => return Err(format!("{place}.{name}: not understood; use includeTools or excludeTools")),
         }
     }

@@ -60,7 +60,8 @@ impl<'a> Variables<'a> {
         }
         let is_opencodes = within != Within::Tool && (text.starts_with("{env:") || text.starts_with("{file:"));
         if is_opencodes && let Some((inside, _)) = text[1..].split_once('}') {
-            return Ok(Some((inside.len() + "{}".len(), self.braced(inside, within)?)));
+            // A line of JavaScript can look the same, so one that cannot be filled is only a warning.
+            return Ok(Some((inside.len() + "{}".len(), self.braced(inside, within).unwrap_or_default())));
         }
         let name = placeholders::bare_variable(text).filter(|_| within == Within::Server && starts_word);
         Ok(name.map(|name| (name.len() + 1, self.look_up(name))))

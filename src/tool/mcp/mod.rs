@@ -173,12 +173,7 @@ impl Server {
         let allowed = tools.iter().filter(|tool| self.mount.filter.allows(&tool.name));
         let definitions =
             allowed.filter(|tool| listing::is_usable(tool, self.name())).map(define).map(Arc::new).collect();
-        for pattern in self.mount.filter.idle_patterns(&tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>()) {
-            tracing::warn!(
-                server = self.name(),
-                "The tools file names {pattern:?}, which matches no tool of its server"
-            );
-        }
+        self.mount.filter.warn_of_slips(self.name(), &tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>());
         *self.listed.lock() = (tools, definitions);
         on_change();
     }

@@ -61,6 +61,18 @@ async fn servers_are_found_wherever_an_editor_keeps_them() {
 }
 
 #[tokio::test]
+async fn claude_codes_entry_for_the_working_folder_adds_servers_and_turns_others_off() {
+    let (shop, other, builder) =
+        (shop(), Mcp::builder(Era::Handshake).tool("a", Outcome::text("a")).start(), builder());
+    let folder = builder.path("").canonicalize().unwrap().display().to_string();
+    let project = json!({"mcpServers": {"shop": {"url": shop.url}}, "disabledMcpServers": ["other"]});
+    let others = json!({"mcpServers": {"other": {"url": other.url}}});
+    let file = with(json!({"projects": {folder: project, "/elsewhere": others}}), &others);
+
+    assert_eq!(builder.tools(file).start().await.tool_names().await, ALL);
+}
+
+#[tokio::test]
 async fn a_command_may_be_a_list_an_object_or_a_whole_line() {
     let env = json!({"WORD": "a", "PORT": 80, "NOT_SET": null});
     for entry in [
@@ -156,6 +168,7 @@ async fn what_a_servers_entry_turns_off_is_not_offered() {
         (json!({"disallowed-tools": ["get_sum", "pay"]}), &["look"]),
         (json!({"toolFilter": {"allow": ["*"], "deny": ["get*", "pay"]}}), &["look"]),
         (json!({"tools": {"get-sum": false, "look": true, "pay": {"enabled": false}}}), &["look"]),
+        (json!({"tools": {"look": "Looks around"}}), &ALL),
         (json!({"tools": ["*"], "disabledTools": [], "alwaysAllow": ["pay"], "enableToolSearch": false}), &ALL),
     ] {
         let file = json!({"mcpServers": {"shop": with(json!({"url": shop.url}), &fields)}});
@@ -170,6 +183,8 @@ async fn what_the_top_of_the_file_turns_off_is_not_offered() {
     for (fields, left) in [
         (json!({"mcp": {"excluded": ["shop"]}}), &[][..]),
         (json!({"mcp": {"allowed": ["other"]}}), &[]),
+        (json!({"mcp": {"enabled": false}}), &[]),
+        (json!({"disabled": ["shop"]}), &[]),
         (json!({"disabledMcpjsonServers": ["shop"]}), &[]),
         (json!({"permissions": {"deny": ["mcp__shop"]}}), &[]),
         (json!({"servers": {"shop": {"disabled": true}}}), &[]),
@@ -215,7 +230,16 @@ async fn a_switch_that_cannot_be_read_stops_the_start() {
 
 #[tokio::test]
 async fn a_placeholder_that_will_not_be_filled_is_a_warning_and_nothing_else_is() {
-    let of_server = ["{context.user_id}", "${command:pick}", "$UNSET", "%APPDATA%", "<your key>", "YOUR_KEY"];
+    let of_server = [
+        "{context.user_id}",
+        "${command:pick}",
+        "{env:UNSET}",
+        "{file:./none}",
+        "$UNSET",
+        "%APPDATA%",
+        "<your key>",
+        "YOUR_KEY",
+    ];
     let of_tool = ["{user_id}", "{{input.name}}", "{ input.name }", "{env:WORD}", "$WORD"];
     let plain = ["{input.name}", "{ items { id } }", "$5", "pa$WORD", "%C3%A9", "<b>", r#"{"a":1}"#, "${WORD}"];
     let headers: Value = of_server.iter().enumerate().map(|(at, text)| (format!("x-{at}"), json!(text))).collect();
