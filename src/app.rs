@@ -17,7 +17,8 @@ use crate::{
     config::{self, Command, Secrets, ServerSettings, Settings, StartError},
     http::{self, Access},
     intervention::{Intervention, Policies, ToolLimit},
-    model, outbound,
+    model::Model,
+    outbound,
     session::Sessions,
     store,
     telemetry::{self, Exporter},
@@ -144,7 +145,7 @@ impl Rejoin {
         agent.tools.connect(&agent.secrets);
 
         let url = format!("http://{address}{}", settings.server.base_path);
-        tracing::info!(model = %agent.model.identity(), "Rejoin is listening on {url}");
+        tracing::info!(model = %agent.model.identity, "Rejoin is listening on {url}");
         let _advice = AbortOnDropHandle::new(tokio::spawn(advise(agent.clone())));
         let upkeep = AbortOnDropHandle::new(tokio::spawn(sessions.clone().keep_up()));
         let stop = CancellationToken::new();
@@ -170,7 +171,7 @@ impl Rejoin {
         let tools = Arc::new(Registry::load(&settings.tools, self.tools, &mut secrets)?);
         let secrets = Arc::new(secrets);
         Ok(Agent {
-            model: model::connect(&settings.model)?,
+            model: Model::connect(&settings.model)?,
             model_settings: settings.model.clone(),
             tool_settings: settings.tools.clone(),
             call_log: settings.tools.tool_call_log.as_deref().map(CallLog::open).transpose()?,
@@ -231,6 +232,7 @@ async fn advise(agent: Arc<Agent>) {
     if let Some(advice) = agent.model.missing_setting().await {
         tracing::warn!("{advice}");
     }
+    agent.model.unheeded_settings(&agent.model_settings).iter().for_each(|problem| tracing::warn!("{problem}"));
     agent.tools.server_states().await;
     agent.names_without_tools().await.iter().for_each(|problem| tracing::warn!("{problem}"));
 }

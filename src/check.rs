@@ -1,6 +1,6 @@
 //! `rejoin check`: tries everything that a start depends on, and prints a line for each.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::time::timeout;
@@ -10,17 +10,12 @@ use crate::{
     agent::Agent,
     config::Settings,
     http::Access,
-    model::{
-        Request,
-        history::{Exchange, Part},
-    },
-    protocol::{Role, clip},
+    model::{Model, Request, history::Exchange},
+    protocol::clip,
     store,
 };
 
 const WAIT: Duration = Duration::from_secs(20);
-/// Enough for an answer, and costs next to nothing.
-const TRIAL_TOKENS: i32 = 16;
 
 /// Says whether all is well.
 pub async fn run(rejoin: Rejoin, settings: Settings) -> bool {
@@ -38,7 +33,7 @@ pub async fn run(rejoin: Rejoin, settings: Settings) -> bool {
     let answer = timeout(WAIT, ask(&agent))
         .await
         .unwrap_or_else(|_| Err("It did not answer in time. Check its URL and the network.".into()));
-    let identity = agent.model.identity();
+    let identity = &agent.model.identity;
     is_well &=
         report("model", answer.map(|()| format!("{identity} answers")).map_err(|error| agent.secrets.redact(error)));
     for (name, state) in agent.tools.server_states().await {
@@ -58,15 +53,9 @@ pub async fn run(rejoin: Rejoin, settings: Settings) -> bool {
 }
 
 async fn ask(agent: &Agent) -> Result<(), String> {
-    let messages = [Exchange { role: Role::User, parts: vec![Part::Text("Say OK.".into())] }];
-    let (settings, tools): (_, [Arc<_>; 0]) = (&agent.model_settings, []);
-    let request = Request {
-        system: &settings.system_prompt,
-        messages: &messages,
-        tools: &tools,
-        max_tokens: TRIAL_TOKENS,
-        temperature: settings.temperature,
-    };
+    let (messages, settings) = ([Exchange::asking("Say OK.")], &agent.model_settings);
+    let (system, temperature, reasoning) = (&settings.system_prompt, settings.temperature, settings.reasoning);
+    let request = Request { system, temperature, reasoning, ..Model::trial(&messages) };
     let mut chunks = agent.model.stream(request).await.map_err(|error| error.message)?;
     while let Some(chunk) = chunks.next().await {
         chunk.map_err(|error| error.message)?;

@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::{
     intervention::terms::{Scanner, Terms},
     model::{
-        Chunk, anthropic, openai,
+        Chunk, anthropic,
+        openai::{chat_events, responses_events},
         sse::{Decoder, Dialect},
         thinking::{Tags, ThinkingFilter},
     },
@@ -39,7 +40,8 @@ pub fn stream_adapters(input: &[u8]) {
     let Some((&size, bytes)) = input.split_first() else { return };
     let size = usize::from(size % 16) + 1;
     assert_eq!(read::<anthropic::Events>(bytes, size), read::<anthropic::Events>(bytes, usize::MAX));
-    assert_eq!(read::<openai::Events>(bytes, size), read::<openai::Events>(bytes, usize::MAX));
+    assert_eq!(read::<chat_events::Events>(bytes, size), read::<chat_events::Events>(bytes, usize::MAX));
+    assert_eq!(read::<responses_events::Events>(bytes, size), read::<responses_events::Events>(bytes, usize::MAX));
 }
 
 /// Text and reasoning are parted alike wherever the deltas end.

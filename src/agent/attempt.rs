@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     Turn,
-    model_call::AttemptPlan,
+    context::{self, ContextRules, Extent},
     output::{Denied, OutputScreen},
     reply::{Reply, ReplyBuilder},
 };
@@ -27,14 +27,15 @@ const REFUSAL: &str = "Sorry, I can't help with that.";
 const OUTAGE: &str = "Sorry, a check that I need is unavailable just now. Please try again in a moment.";
 
 impl Turn {
-    pub(super) async fn attempt(&mut self, plan: &mut AttemptPlan) -> Result<Reply, ModelError> {
+    /// Leaves in `sent` what the request held.
+    pub(super) async fn attempt(&mut self, system: &str, sent: &mut Extent) -> Result<Reply, ModelError> {
         self.outbox.wait_for_room().await;
         self.emit(AgentEvent::BeforeModelCall);
         self.reply = Some(ReplyBuilder::default());
-        let (span, began) = (self.span.child("chat", &self.agent.model.identity().model), Instant::now());
+        let (span, began) = (self.span.child("chat", &self.agent.model.identity.model), Instant::now());
         let fail = |error: &ModelError| span.fail(error.code());
 
-        let chunks = Box::pin(self.send_request(plan, &span)).await.inspect_err(fail)?;
+        let chunks = Box::pin(self.send_request(system, sent, &span)).await.inspect_err(fail)?;
         self.read_reply(chunks).await.inspect_err(fail)?;
         let reply = self.end_attempt(began.elapsed());
 
@@ -44,40 +45,40 @@ impl Turn {
         Ok(reply)
     }
 
-    async fn send_request(&self, plan: &mut AttemptPlan, span: &Span) -> Result<Bounded, ModelError> {
-        let (settings, identity) = (&self.agent.model_settings, self.agent.model.identity());
-        let catalog = self.catalog().await;
-        let tools: Vec<_> = catalog.offered_to(&self.scope.context).map(|tool| tool.spec.clone()).collect();
-        let author = identity.to_string();
-        let reasoning_of = plan.sends_reasoning.then_some(author.as_str());
-        let rules = Rules { max_messages: settings.history_max_messages, reasoning_of, has_tools: !tools.is_empty() };
-        let window = history::prepare(&self.progress.history.messages, plan.max_earlier, rules);
-        // An overflow halves what was really sent.
-        plan.max_earlier = window.earlier;
+    async fn send_request(&self, system: &str, sent: &mut Extent, span: &Span) -> Result<Bounded, ModelError> {
+        let (settings, identity) = (&self.agent.model_settings, &self.agent.model.identity);
+        let tools = self.agent.model.usable_tools(self.catalog().await.specs_for(&self.scope.context));
+        let rules = ContextRules {
+            max_messages: settings.history_max_messages,
+            limits: self.limits,
+            refused_reasoning: self.state.refused_reasoning,
+            repair: Rules { model: &identity.to_string(), tools: &tools },
+        };
+        let messages;
+        (messages, *sent) = context::build(&self.progress.history, &rules);
         let request = Request {
-            system: &plan.system,
-            messages: &window.messages,
+            system,
+            messages: &messages,
             tools: &tools,
             max_tokens: settings.max_output_tokens,
             temperature: settings.temperature,
+            reasoning: settings.reasoning,
         };
 
         span.set("gen_ai.provider.name", || identity.provider);
         span.set("gen_ai.request.model", || identity.model.clone());
-        span.set("gen_ai.request.max_tokens", || i64::from(request.max_tokens));
-        span.set_content("gen_ai.system_instructions", || {
-            json!([{"type": "text", "content": plan.system}]).to_string()
-        });
+        span.set("gen_ai.request.max_tokens", || i64::from(self.agent.model.output_limit(&request)));
+        span.set_content("gen_ai.system_instructions", || json!([{"type": "text", "content": system}]).to_string());
         span.set_content("gen_ai.input.messages", || history::traced(request.messages).to_string());
 
-        let sent = timeout(settings.model_idle_timeout_ms, self.agent.model.stream(request)).await;
-        Ok(Bounded::new(sent.map_err(|_| ModelError::silent())??, settings))
+        let answer = timeout(settings.model_idle_timeout_ms, self.agent.model.stream(request)).await;
+        Ok(Bounded::new(answer.map_err(|_| ModelError::silent())??, settings))
     }
 
     /// Each chunk is parted into text and reasoning, screened by the policies, and added to the reply.
     async fn read_reply(&mut self, mut chunks: Bounded) -> Result<(), ModelError> {
         let (agent, scope) = (self.agent.clone(), self.scope.clone());
-        let mut thinking = ThinkingFilter::new(agent.model.identity().thinking_tags);
+        let mut thinking = ThinkingFilter::new(agent.model.thinking_tags());
         let mut screen = OutputScreen::new(&agent.policies, &scope);
         let screened = loop {
             self.outbox.wait_for_room().await;
@@ -120,7 +121,7 @@ impl Turn {
     }
 
     fn end_attempt(&mut self, latency: Duration) -> Reply {
-        let reply = self.finish_reply(Some(self.agent.model.identity().to_string()), latency);
+        let reply = self.finish_reply(Some(self.agent.model.identity.to_string()), latency);
         let stop_data = Some(StopData { message: reply.message.clone(), stop_reason: reply.stop_reason });
         self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data, error: None });
         reply

@@ -6,6 +6,7 @@
 mod attempt;
 mod call_plan;
 mod closing;
+mod context;
 mod input;
 mod model_call;
 mod opening;
@@ -40,7 +41,7 @@ use crate::{
 
 /// What all turns share.
 pub struct Agent {
-    pub model: Box<dyn Model>,
+    pub model: Model,
     pub model_settings: ModelSettings,
     pub tools: Arc<Registry>,
     pub tool_settings: ToolSettings,

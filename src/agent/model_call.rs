@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::sleep;
 
-use super::{Halt, Turn, reply::Reply};
+use super::{Halt, Turn, context::Extent, reply::Reply, state::RefusedReasoning};
 use crate::{
     intervention::Subject,
     model::{Fault, ModelError},
@@ -16,13 +16,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// A service that asks for a longer wait fails the turn at once.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
-/// What the next attempt sends. A failure may make it send less.
-pub struct AttemptPlan {
-    pub system: String,
-    /// Messages from before the current turn.
-    pub max_earlier: usize,
-    pub sends_reasoning: bool,
+/// Each leaves out a tool, or makes its schema plainer.
+const MAX_TOOL_CHANGES: usize = 64;
+/// From this size on, a refusal that gives no known reason may well be an overflow.
+const LONG_CONVERSATION_BYTES: usize = 8 << 10;
+
+/// How the attempts at one model call have gone.
+struct Attempts {
     pauses: ExponentialBackoff,
+    tool_changes: usize,
+    /// One was refused for no known reason.
+    was_refused: bool,
 }
 
 impl Turn {
@@ -30,17 +34,49 @@ impl Turn {
         // After a recovery, the dead process's attempt may still be open.
         self.abandon_attempt("The process that was reading this reply stopped.");
         let Some(system) = Box::pin(self.review_system_prompt()).await else { return Ok(self.refuse()) };
-        let mut plan = AttemptPlan::new(system, self.agent.model_settings.model_max_attempts);
-        loop {
-            let error = match self.attempt(&mut plan).await {
-                Ok(reply) => return Ok(reply),
+        let mut attempts = Attempts::new(self.agent.model_settings.model_max_attempts);
+        let outcome = loop {
+            let mut sent = Extent::default();
+            let error = match self.attempt(&system, &mut sent).await {
+                Ok(reply) => break Ok(reply),
                 Err(error) => error,
             };
             let message = self.agent.secrets.redact(error.message.clone());
             self.abandon_attempt(&message);
-            let pause = plan.adapt_to(&error).ok_or_else(|| Halt::failed(error.code(), message))?;
-            sleep(pause).await;
+            if !self.change_request(&error, &sent, &mut attempts) {
+                let Some(pause) = attempts.pause_after(&error) else { break Err(Halt::failed(error.code(), message)) };
+                sleep(pause).await;
+            }
+        };
+        self.state.was_refused = attempts.was_refused || self.state.was_refused && self.progress.model_calls > 1;
+        outcome
+    }
+
+    /// Says whether the next attempt will send something that the model is more likely to take.
+    fn change_request(&mut self, error: &ModelError, sent: &Extent, attempts: &mut Attempts) -> bool {
+        match error.fault {
+            Fault::Overflow => self.limits.shrink(sent),
+            Fault::StaleReasoning if sent.has_reasoning => self.leave_out_reasoning(sent),
+            Fault::Tools => {
+                attempts.tool_changes += 1;
+                attempts.tool_changes <= MAX_TOOL_CHANGES
+            }
+            Fault::Refused | Fault::StaleReasoning if !error.is_worth_repeating() => {
+                attempts.was_refused = true;
+                // Answering without the history is a loss too, so something has to point to it.
+                let may_be_history =
+                    error.may_be_about_content() || sent.bytes >= LONG_CONVERSATION_BYTES || self.state.was_refused;
+                may_be_history && (sent.has_reasoning && self.leave_out_reasoning(sent) || self.limits.shrink(sent))
+            }
+            _ => false,
         }
+    }
+
+    /// For the rest of the session, so that it does not meet the same refusal in every turn.
+    fn leave_out_reasoning(&mut self, sent: &Extent) -> bool {
+        let earlier = RefusedReasoning::Earlier { up_to: self.progress.last_message };
+        self.state.refused_reasoning = Some(if sent.has_earlier_reasoning { earlier } else { RefusedReasoning::All });
+        true
     }
 
     /// `None` if a policy denies the call.
@@ -53,24 +89,16 @@ impl Turn {
     }
 }
 
-impl AttemptPlan {
-    fn new(system: String, max_attempts: usize) -> Self {
+impl Attempts {
+    fn new(max_attempts: usize) -> Self {
         let pauses = ExponentialBuilder::new().with_jitter().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
-        let pauses = pauses.with_max_times(max_attempts - 1).build();
-        Self { system, max_earlier: usize::MAX, sends_reasoning: true, pauses }
+        Self { pauses: pauses.with_max_times(max_attempts - 1).build(), tool_changes: 0, was_refused: false }
     }
 
-    /// Gives the pause before the next attempt, or `None` if no attempt can do better.
-    fn adapt_to(&mut self, error: &ModelError) -> Option<Duration> {
+    /// `None` if the same request is not to be sent again.
+    fn pause_after(&mut self, error: &ModelError) -> Option<Duration> {
         let asked_for = error.retry_after.unwrap_or_default();
-        match error.fault {
-            Fault::Overflow if self.max_earlier > 0 => self.max_earlier /= 2,
-            Fault::StaleReasoning if self.sends_reasoning => self.sends_reasoning = false,
-            Fault::Transient | Fault::Throttled if asked_for <= LONGEST_RETRY_AFTER => {
-                return self.pauses.next().map(|pause| pause.max(asked_for));
-            }
-            _ => return None,
-        }
-        Some(Duration::ZERO)
+        let pause = self.pauses.next().filter(|_| error.is_worth_repeating() && asked_for <= LONGEST_RETRY_AFTER)?;
+        Some(pause.max(asked_for))
     }
 }

@@ -3,11 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::reply::read_input;
 use crate::{
     intervention::{Filters, Policies},
     model::Chunk,
-    protocol::{Intervened, Scope},
+    protocol::{Intervened, Scope, read_input},
 };
 
 /// A policy has stopped the reply.
@@ -66,7 +65,7 @@ impl<'a> OutputScreen<'a> {
                 filters.apply(&mut text, false, &mut self.interventions).ok_or(Denied)?;
                 self.released.push(Chunk::Reasoning(text));
             }
-            chunk @ (Chunk::Signature(_) | Chunk::RedactedReasoning(_)) => {
+            chunk @ (Chunk::ReasoningStart(_) | Chunk::Signature(_) | Chunk::RedactedReasoning(_)) => {
                 self.end_reasoning()?;
                 self.released.push(chunk);
             }

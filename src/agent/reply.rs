@@ -10,7 +10,7 @@ use crate::{
     model::{Chunk, history::is_legal_call_id},
     protocol::{
         AgentEvent, Block, BlockStart, Delta, Latency, Message, Metadata, ModelEvent, Reasoning, Role, StopReason,
-        ToolUse, Usage, clip, is_blank,
+        ToolUse, Usage, clip, is_blank, read_input,
     },
 };
 
@@ -37,6 +37,7 @@ pub struct ReplyBuilder {
     has_started: bool,
     stop_reason: Option<StopReason>,
     usage: Option<Usage>,
+    phase: Option<String>,
 }
 
 enum Open {
@@ -50,6 +51,8 @@ impl ReplyBuilder {
         match chunk {
             Chunk::Stop(stop_reason) => self.stop_reason = Some(stop_reason),
             Chunk::Usage(usage) => self.usage = Some(usage),
+            Chunk::Phase(phase) => self.phase = Some(clip(&phase, NAME_MAX_BYTES).into()),
+            Chunk::Held(_) => {}
             Chunk::BlockEnd => self.end_signed_reasoning(),
             chunk if chunk.content_bytes() == 0 => {}
             chunk if self.belongs_to_open_block(&chunk) => self.extend_open_block(chunk),
@@ -116,6 +119,9 @@ impl ReplyBuilder {
                 self.open_block(Open::Reasoning(Reasoning::default()));
                 self.extend_open_block(chunk);
             }
+            Chunk::ReasoningStart(extra) => {
+                self.open_block(Open::Reasoning(Reasoning { extra_content: Some(extra), ..Reasoning::default() }));
+            }
             Chunk::RedactedReasoning(data) => {
                 self.open_block(Open::Reasoning(Reasoning { redacted_content: Some(data), ..Reasoning::default() }));
                 self.close_block();
@@ -151,7 +157,7 @@ impl ReplyBuilder {
     /// Makes the reply end with what it has: no call, and no signature that may be partial.
     pub fn cut_short(&mut self, stop_reason: StopReason) {
         if let Some(Open::Reasoning(reasoning)) = &mut self.open {
-            reasoning.signature = None;
+            (reasoning.signature, reasoning.extra_content) = (None, None);
         }
         self.held.clear();
         self.stop_reason = Some(stop_reason);
@@ -177,7 +183,8 @@ impl ReplyBuilder {
             .extend(self.usage.map(|usage| ModelEvent::Metadata { usage, metrics: Latency { latency_ms } }.into()));
 
         let mut message = Message::new(Role::Assistant, std::mem::take(&mut self.blocks));
-        message.metadata = model.map(|model| Metadata { usage: self.usage, model: Some(model), ..Metadata::default() });
+        let (usage, phase) = (self.usage, self.phase.take());
+        message.metadata = model.map(|model| Metadata { usage, model: Some(model), phase, ..Metadata::default() });
         let message = Arc::new(message);
         self.events.push(AgentEvent::ModelMessage { message: message.clone(), stop_reason });
         Reply { message, stop_reason }
@@ -227,18 +234,5 @@ impl ReplyBuilder {
         let taken: HashSet<_> = blocks.filter_map(Block::as_call).map(|call| &call.tool_use_id).collect();
         let may_be_taken = taken.contains(&id) || history.is_partial && id.len() < SHORTEST_RANDOM_ID;
         if is_legal_call_id(&id) && !may_be_taken { id } else { ToolUse::new_id() }
-    }
-}
-
-/// A call's arguments as its tool will get them: an exact value.
-pub fn read_input(json: &str) -> Result<Value, String> {
-    match crate::protocol::parse_exact(json.as_bytes()) {
-        Ok(Value::Null) => Ok(Map::new().into()),
-        Ok(object @ Value::Object(_)) => Ok(object),
-        // Some servers encode the arguments twice.
-        Ok(Value::String(inner)) if inner.starts_with('{') => read_input(&inner),
-        Ok(_) => Err("The input must be a JSON object.".into()),
-        Err(_) if is_blank(json) => Ok(Map::new().into()),
-        Err(error) => Err(format!("The input is not valid JSON: {error}.")),
     }
 }

@@ -38,9 +38,25 @@ pub struct State {
     /// The step that is paused, or that the running turn began with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_reasoning: Option<RefusedReasoning>,
+    /// The latest model call met a refusal that gave no known reason.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_refused: bool,
     /// Fields that only a later version knows.
     #[serde(flatten)]
     pub others: Map<String, Value>,
+}
+
+/// The reasoning that is no longer sent, since a model has refused it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum RefusedReasoning {
+    /// That of any turn but the running one, and of the messages up to this one.
+    Earlier {
+        up_to: EventId,
+    },
+    All,
 }
 
 /// An assistant message whose calls do not all have results yet.

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     Agent, ClientTool, History, OutboxReader, State,
+    context::Limits,
     outbox::Outbox,
     progress::Progress,
     reply::{Reply, ReplyBuilder},
@@ -47,6 +48,7 @@ pub struct Turn {
     /// As stored with the session: as it was when the turn began, but for the times of tool calls.
     pub(super) state: State,
     pub(super) progress: Progress,
+    pub(super) limits: Limits,
     pub(super) outbox: Outbox,
     pub(super) span: Span,
     /// When the turn began, until its first delta has been timed.
@@ -67,7 +69,7 @@ impl Turn {
     ) -> Box<Self> {
         let span = parent.child("invoke_agent", "rejoin");
         span.set("gen_ai.agent.name", || "rejoin");
-        span.set("gen_ai.provider.name", || agent.model.identity().provider);
+        span.set("gen_ai.provider.name", || agent.model.identity.provider);
         if let Some(id) = &session_id {
             span.set("gen_ai.conversation.id", || id.clone());
         }
@@ -75,6 +77,7 @@ impl Turn {
             outbox: Outbox::after(id - 1),
             scope: Arc::new(Scope { session_id, context: state.context.clone() }),
             progress: Progress::new(id, history, &state),
+            limits: Limits::default(),
             continues: None,
             awaits_first_delta: Some(Instant::now()),
             reply: None,

@@ -34,12 +34,15 @@ pub struct ModelSettings {
     #[arg(long, env, hide_env_values = true, value_parser = trimmed)]
     pub openai_api_key: Option<String>,
     /// Model on OpenAI, or on the server at OPENAI_BASE_URL
-    #[arg(long, env, default_value = "gpt-4.1-mini", value_parser = trimmed)]
+    #[arg(long, env, default_value = "gpt-6-luna", value_parser = trimmed)]
     pub openai_model: String,
-    /// Any OpenAI-compatible server, up to but without /chat/completions [default: https://api.openai.com/v1]
+    /// Any OpenAI-compatible server, up to but without /responses or /chat/completions [default: https://api.openai.com/v1]
     #[arg(long, env, hide_env_values = true, value_parser = http_url)]
     pub openai_base_url: Option<Url>,
-    /// Field that carries MAX_OUTPUT_TOKENS [default: max_completion_tokens for OpenAI itself, else max_tokens]
+    /// [default: responses for OpenAI itself, else chat]
+    #[arg(long, env, ignore_case = true)]
+    pub openai_api: Option<OpenAiApi>,
+    /// Field that carries MAX_OUTPUT_TOKENS on Chat Completions [default: the one that the model takes]
     #[arg(long, env, value_parser = ["max_tokens", "max_completion_tokens"])]
     pub openai_max_tokens_field: Option<String>,
     /// Key for Groq
@@ -54,9 +57,12 @@ pub struct ModelSettings {
     /// Instructions for the model
     #[arg(long, env, default_value = SYSTEM_PROMPT)]
     pub system_prompt: String,
-    /// Output limit of each model call
-    #[arg(long, env, default_value = "4096", value_parser = within(1..=i32::MAX))]
-    pub max_output_tokens: i32,
+    /// Output limit of each model call, reasoning included [default: 4096, and more for a model that reasons]
+    #[arg(long, env, value_parser = within(1..=i32::MAX))]
+    pub max_output_tokens: Option<i32>,
+    /// How much the model reasons before it answers [default: as the model does unasked]
+    #[arg(long, env, ignore_case = true)]
+    pub reasoning: Option<Effort>,
     /// [default: not sent]
     #[arg(long, env, value_parser = temperature)]
     pub temperature: Option<f64>,
@@ -80,6 +86,21 @@ pub enum Provider {
     Anthropic,
     Openai,
     Groq,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum OpenAiApi {
+    Responses,
+    #[value(aliases = ["chat-completions", "chat_completions", "completions"])]
+    Chat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Effort {
+    None,
+    Low,
+    Medium,
+    High,
 }
 
 /// Where a provider that is reached by plain HTTP lives.

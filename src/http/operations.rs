@@ -144,7 +144,7 @@ pub async fn status(State(api): Shared, caller: Caller) -> Json<ServerStatus> {
     let model = &api.sessions.agent.model;
     let problem = timeout(CREDENTIALS_WAIT, model.missing_setting()).await.ok().flatten();
     Json(ServerStatus {
-        model: ModelStatus { provider: model.identity().provider, id: model.identity().model.clone(), problem },
+        model: ModelStatus { provider: model.identity.provider, id: model.identity.model.clone(), problem },
         caller: CallerStatus { trusted: caller.is_trusted(), user_id: caller.user_id().cloned() },
         version: env!("CARGO_PKG_VERSION"),
     })

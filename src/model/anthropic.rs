@@ -3,65 +3,56 @@
 use std::borrow::Cow;
 
 use async_trait::async_trait;
+use reqwest::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
-    Chunk, Chunks, Identity, Model, ModelError, Request,
+    Api, Chunk, Chunks, Family, ModelError, Options, Request,
     error::error_text,
     history::{Exchange, Part},
     http::Service,
     sse,
-    thinking::Tags,
 };
 use crate::{
     config::Endpoint,
-    protocol::{Reasoning, Role, Usage},
+    protocol::{Reasoning, Role, Usage, exact_json},
 };
 
-pub struct Anthropic {
-    service: Service,
-    identity: Identity,
-}
+pub struct Anthropic(Service);
 
 impl Anthropic {
     pub fn new(endpoint: Endpoint) -> Self {
         let has_version = endpoint.url.path().trim_end_matches('/').ends_with("/v1");
-        Self {
-            identity: Identity { provider: "anthropic", model: endpoint.model.clone(), thinking_tags: Tags::Nowhere },
-            service: Service::at(endpoint, if has_version { "messages" } else { "v1/messages" }),
-        }
+        Self(Service::at(endpoint, if has_version { "messages" } else { "v1/messages" }))
     }
 }
 
 #[async_trait]
-impl Model for Anthropic {
-    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
-        let mut post = self.service.post()?.header("anthropic-version", "2023-06-01");
-        if let Some(key) = &self.service.endpoint.key {
+impl Api for Anthropic {
+    async fn send(&self, request: Request<'_>, _: &Family, options: Options) -> Result<Chunks, ModelError> {
+        let mut post = self.0.post()?.header("anthropic-version", "2023-06-01");
+        if let Some(key) = &self.0.endpoint.key {
             post = post.header("x-api-key", key);
         }
         let tools = request.tools.iter();
-        let post = post.json(&Body {
-            model: &self.service.endpoint.model,
+        let body = exact_json(&Body {
+            model: &self.0.endpoint.model,
             stream: true,
-            max_tokens: request.max_tokens,
-            temperature: request.temperature,
+            max_tokens: options.max_tokens,
+            temperature: options.temperature,
+            reasoning: options.reasoning,
             system: request.system,
             messages: request.messages.iter().map(message).collect(),
             tools: tools
                 .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.schema })
                 .collect(),
         });
-        self.service.stream::<Events>(post).await
+        self.0.stream::<Events>(post.header(CONTENT_TYPE, "application/json").body(body)).await
     }
 
     async fn missing_setting(&self) -> Option<String> {
-        self.service.missing_key()
-    }
-
-    fn identity(&self) -> &Identity {
-        &self.identity
+        self.0.missing_key()
     }
 }
 
@@ -69,9 +60,11 @@ impl Model for Anthropic {
 struct Body<'a> {
     model: &'a str,
     stream: bool,
-    max_tokens: i32,
+    max_tokens: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
+    #[serde(flatten)]
+    reasoning: Map<String, Value>,
     #[serde(skip_serializing_if = "str::is_empty")]
     system: &'a str,
     messages: Vec<Message>,
@@ -93,7 +86,7 @@ struct Tool<'a> {
 }
 
 fn message(exchange: &Exchange) -> Message {
-    let content = exchange.parts.iter().filter_map(|part| match part {
+    let content = exchange.up_to_last_output().iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({"type": "text", "text": text})),
         Part::Reasoning(Reasoning { redacted_content: Some(data), .. }) => {
             Some(json!({"type": "redacted_thinking", "data": data}))
@@ -139,6 +132,7 @@ struct Content {
     data: Option<String>,
     id: Option<String>,
     name: Option<String>,
+    input: Option<Map<String, Value>>,
     partial_json: Option<String>,
     stop_reason: Option<String>,
 }
@@ -169,11 +163,13 @@ impl sse::Dialect for Events {
         }
         let (Some(content), slot) = (event.delta, event.index) else { return Ok(()) };
         match content.kind.as_deref() {
-            Some("tool_use") => chunks.push(Chunk::CallStart {
-                slot,
-                id: content.id.unwrap_or_default(),
-                name: content.name.unwrap_or_default(),
-            }),
+            Some("tool_use") => {
+                let (id, name) = (content.id.unwrap_or_default(), content.name.unwrap_or_default());
+                chunks.push(Chunk::CallStart { slot, id, name });
+                // Some servers give the whole input here, with no deltas.
+                let input = content.input.filter(|input| !input.is_empty());
+                chunks.extend(input.map(|input| Chunk::CallInput { slot, json: Value::from(input).to_string() }));
+            }
             Some("redacted_thinking") => chunks.extend(content.data.map(Chunk::RedactedReasoning)),
             _ => {}
         }

@@ -29,7 +29,7 @@ pub struct Bounded {
 
 impl Bounded {
     pub fn new(chunks: Chunks, settings: &ModelSettings) -> Self {
-        let tokens = settings.max_output_tokens as usize;
+        let tokens = settings.max_output_tokens.unwrap_or(0) as usize;
         Self {
             chunks,
             idle_timeout: settings.model_idle_timeout_ms,

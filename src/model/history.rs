@@ -1,4 +1,4 @@
-//! Trims and repairs a session's messages into a request that every model API accepts.
+//! Repairs a session's messages into a request that every model API accepts.
 //!
 //! The result starts and ends with the user and alternates; it has no blank text and no empty message; and
 //! each call has a legal name, a unique id and exactly one result, in the next message.
@@ -7,8 +7,8 @@ use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::legal_name;
-use crate::protocol::{Block, Message, Reasoning, Role, ToolResult, ToolUse, fingerprint};
+use super::{ToolSpec, legal_name};
+use crate::protocol::{Block, Message, Reasoning, Role, ToolResult, ToolUse, as_text, clip, fingerprint, rounded};
 
 const DIRECT_CALL: &str = "(The user ran this tool directly.)";
 const AFTER_RESULTS: &str = "(No reply was given.)";
@@ -20,6 +20,7 @@ const NO_RESULT: &str = "The call was cut short, and its outcome is unknown.";
 pub struct Exchange<'a> {
     pub role: Role,
     pub parts: Vec<Part<'a>>,
+    pub phase: Option<&'a str>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -30,7 +31,8 @@ pub enum Part<'a> {
     Call {
         id: Cow<'a, str>,
         name: Cow<'a, str>,
-        input: &'a Value,
+        /// An exact value.
+        input: Cow<'a, Value>,
         extra: Option<&'a Value>,
     },
     Result {
@@ -40,44 +42,61 @@ pub enum Part<'a> {
     },
 }
 
-#[derive(Clone, Copy)]
-pub struct Rules<'a> {
-    pub max_messages: usize,
-    /// The model that gets its own reasoning and signatures back.
-    pub reasoning_of: Option<&'a str>,
-    /// Without tools on offer, Bedrock refuses tool blocks: they go as text.
-    pub has_tools: bool,
+impl<'a> Exchange<'a> {
+    pub fn asking(text: impl Into<Cow<'a, str>>) -> Self {
+        Self { role: Role::User, parts: vec![Part::Text(text.into())], phase: None }
+    }
+
+    pub fn has_results(&self) -> bool {
+        matches!(self.parts.first(), Some(Part::Result { .. }))
+    }
+
+    pub fn has_reasoning(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Reasoning(_)))
+    }
+
+    /// Claude and the Responses API refuse reasoning that nothing follows.
+    pub fn up_to_last_output(&self) -> &[Part<'a>] {
+        let last = self.parts.iter().rposition(|part| !matches!(part, Part::Reasoning(_)));
+        &self.parts[..last.map_or(0, |last| last + 1)]
+    }
 }
 
-pub struct Window<'a> {
-    pub messages: Vec<Exchange<'a>>,
-    /// How many of the session's messages from before the current turn went in.
-    pub earlier: usize,
-}
-
-/// The most recent whole turns that fit. The current turn always goes, whole.
-pub fn prepare<'a>(messages: &'a [Arc<Message>], max_earlier: usize, rules: Rules) -> Window<'a> {
-    let starts_turn = |&at: &usize| messages[at].is_prompt() || messages[at].is_direct_call();
-    let current = (0..messages.len()).rfind(starts_turn).unwrap_or(0);
-    let oldest = current.saturating_sub(max_earlier).max(messages.len().saturating_sub(rules.max_messages));
-    // Repair may add a message, so a window that looks as if it fits is measured again.
-    for start in (oldest..current).filter(starts_turn) {
-        let repaired = repair(&messages[start..], rules);
-        if repaired.len() <= rules.max_messages {
-            return Window { messages: repaired, earlier: current - start };
+impl Part<'_> {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Reasoning(reasoning) => reasoning.text.len(),
+            Self::Call { name, input, .. } => name.len() + input.to_string().len(),
+            Self::Result { text, .. } => text.len(),
         }
     }
-    Window { messages: repair(&messages[current..], rules), earlier: 0 }
 }
 
-fn repair<'a>(messages: &'a [Arc<Message>], rules: Rules) -> Vec<Exchange<'a>> {
+/// A message of the session, and how much of it is to be sent.
+#[derive(Clone, Copy)]
+pub struct Included<'a> {
+    pub message: &'a Message,
+    pub with_reasoning: bool,
+    pub result_max_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    /// Only this model gets its reasoning and signatures back.
+    pub model: &'a str,
+    /// With none on offer, Bedrock refuses tool blocks: they go as text.
+    pub tools: &'a [Arc<ToolSpec>],
+}
+
+pub fn repair<'a>(messages: &[Included<'a>], rules: Rules) -> Vec<Exchange<'a>> {
     let mut repaired = Repaired::default();
-    for (at, message) in messages.iter().enumerate() {
+    for (at, &Included { message, .. }) in messages.iter().enumerate() {
         let texts = message.content.iter().filter(|block| !block.is_blank()).filter_map(Block::as_text);
-        let texts: Vec<_> = texts.map(|text| Part::Text(text.into())).collect();
+        let texts = texts.map(|text| Part::Text(text.into()));
         match message.role {
             Role::User => repaired.say(Role::User, page_context(message).into_iter().chain(texts).collect()),
-            Role::Assistant => repaired.add_step(message, texts, messages.get(at + 1), rules),
+            Role::Assistant => repaired.add_step(messages[at], messages.get(at + 1), rules),
         }
     }
     if repaired.exchanges.last().is_none_or(|last| last.role == Role::Assistant) {
@@ -100,51 +119,83 @@ struct Repaired<'a> {
 
 impl<'a> Repaired<'a> {
     /// Adds an assistant message, and the results of its calls from the message after it.
-    fn add_step(&mut self, message: &'a Message, texts: Vec<Part<'a>>, next: Option<&Arc<Message>>, rules: Rules) {
-        if texts.is_empty() && message.calls().next().is_none() {
+    fn add_step(
+        &mut self,
+        Included { message, with_reasoning, .. }: Included<'a>,
+        next: Option<&Included>,
+        rules: Rules,
+    ) {
+        let metadata = message.metadata.as_ref();
+        let is_own = metadata.and_then(|metadata| metadata.model.as_deref()) == Some(rules.model);
+        let (mut parts, mut results) = (Vec::new(), Vec::new());
+        for block in message.content.iter().filter(|block| !block.is_blank()) {
+            match block {
+                Block::Text(text) => parts.push(Part::Text(text.into())),
+                Block::Reasoning(reasoning) if is_own && with_reasoning => parts.push(Part::Reasoning(reasoning)),
+                Block::ToolUse(call) => {
+                    let extra = call.extra_content.as_deref().filter(|_| is_own && with_reasoning);
+                    let (call, result) = self.call_and_result(call, extra, next, rules);
+                    parts.push(call);
+                    results.push(result);
+                }
+                _ => {}
+            }
+        }
+        if parts.iter().all(|part| matches!(part, Part::Reasoning(_))) {
             return;
+        }
+        // Some models refuse text after a call. Signed reasoning has to stay where it was.
+        if !parts.iter().any(|part| matches!(part, Part::Reasoning(reasoning) if reasoning.is_signed())) {
+            parts.sort_by_key(|part| matches!(part, Part::Call { .. }));
         }
         if message.is_direct_call() {
             self.say(Role::User, vec![Part::Text(DIRECT_CALL.into())]);
         } else if self.exchanges.is_empty() {
             self.say(Role::User, vec![Part::Text(GO_ON.into())]);
         }
-        let author = message.metadata.as_ref().and_then(|metadata| metadata.model.as_deref());
-        let is_own = author.is_some() && author == rules.reasoning_of;
-        let reasoning = message.content.iter().filter_map(|block| match block {
-            Block::Reasoning(reasoning) if is_own => Some(Part::Reasoning(reasoning)),
-            _ => None,
-        });
-        let mut parts: Vec<_> = reasoning.chain(texts).collect();
-        let mut results = Vec::new();
-        for call in message.calls() {
-            let result = next.and_then(|next| result_of(call, next));
-            let text = result.map(ToolResult::text).filter(|text| !crate::protocol::is_blank(text));
-            let text = text.unwrap_or_else(|| NO_RESULT.into());
-            if rules.has_tools {
-                let id = self.unique_id(&call.tool_use_id);
-                let extra = call.extra_content.as_deref().filter(|_| is_own);
-                parts.push(Part::Call { id: id.clone(), name: legal_name(&call.name), input: &call.input, extra });
-                results.push(Part::Result { id, text, is_error: result.is_none_or(ToolResult::is_error) });
-            } else {
-                parts.push(Part::Text(format!("(Called the tool {} with {}.)", call.name, call.input).into()));
-                results.push(Part::Text(format!("(The tool {} returned: {text})", call.name).into()));
-            }
-        }
         self.say(Role::Assistant, parts);
+        if let Some(said) = self.exchanges.last_mut() {
+            said.phase = metadata.and_then(|metadata| metadata.phase.as_deref()).filter(|_| is_own);
+        }
         self.say(Role::User, results);
+    }
+
+    fn call_and_result(
+        &mut self,
+        call: &'a ToolUse,
+        extra: Option<&'a Value>,
+        next: Option<&Included>,
+        rules: Rules,
+    ) -> (Part<'a>, Part<'a>) {
+        let result = next.and_then(|next| result_of(call, next.message));
+        let text = result.map(ToolResult::text).filter(|text| !crate::protocol::is_blank(text));
+        let text = cut(text.unwrap_or_else(|| NO_RESULT.into()), next.map_or(usize::MAX, |next| next.result_max_bytes));
+        if rules.tools.is_empty() {
+            let (asked, given) = (
+                format!("(Called the tool {} with {}.)", call.name, as_text(&call.exact_input())),
+                format!("(The tool {} returned: {text})", call.name),
+            );
+            return (Part::Text(asked.into()), Part::Text(given.into()));
+        }
+        let (id, name) = (self.unique_id(&call.tool_use_id), legal_name(&call.name));
+        let renamed = rules.tools.iter().find(|tool| !tool.renames.is_empty() && tool.name == name);
+        let input = renamed
+            .into_iter()
+            .fold(call.exact_input(), |input, tool| Cow::Owned(tool.renames.for_model(input.into_owned())));
+        let is_error = result.is_none_or(ToolResult::is_error);
+        (Part::Call { id: id.clone(), name, input, extra }, Part::Result { id, text, is_error })
     }
 
     fn say(&mut self, role: Role, parts: Vec<Part<'a>>) {
         match self.exchanges.last_mut() {
             _ if parts.is_empty() => {}
             // Llama and Mistral refuse a message that holds both results and text.
-            Some(last) if last.role == role && matches!(last.parts[0], Part::Result { .. }) => {
+            Some(last) if last.role == role && last.has_results() => {
                 self.say(Role::Assistant, vec![Part::Text(AFTER_RESULTS.into())]);
                 self.say(role, parts);
             }
             Some(last) if last.role == role => last.parts.extend(parts),
-            _ => self.exchanges.push(Exchange { role, parts }),
+            _ => self.exchanges.push(Exchange { role, parts, phase: None }),
         }
     }
 
@@ -162,13 +213,23 @@ pub fn traced(messages: &[Exchange]) -> Value {
     let part = |part: &Part| match part {
         Part::Text(text) => json!({"type": "text", "content": text}),
         Part::Reasoning(reasoning) => json!({"type": "reasoning", "content": reasoning.text}),
-        Part::Call { id, name, input, .. } => json!({"type": "tool_call", "id": id, "name": name, "arguments": input}),
+        Part::Call { id, name, input, .. } => {
+            json!({"type": "tool_call", "id": id, "name": name, "arguments": rounded(input.clone().into_owned())})
+        }
         Part::Result { id, text, .. } => json!({"type": "tool_call_response", "id": id, "response": text}),
     };
     messages
         .iter()
         .map(|sent| json!({"role": sent.role, "parts": sent.parts.iter().map(part).collect::<Value>()}))
         .collect()
+}
+
+fn cut(text: String, max_bytes: usize) -> String {
+    let start = clip(&text, max_bytes);
+    match text.len() - start.len() {
+        0 => text,
+        rest => format!("{start}\n(Cut here to fit the context. {rest} more bytes are left out.)"),
+    }
 }
 
 fn result_of<'a>(call: &ToolUse, message: &'a Message) -> Option<&'a ToolResult> {

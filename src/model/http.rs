@@ -1,4 +1,4 @@
-//! What the two providers that speak SSE share.
+//! What the APIs that speak SSE share.
 
 use std::time::Duration;
 
@@ -7,7 +7,6 @@ use reqwest::{Body, RequestBuilder, Response, Url};
 
 use super::{
     Chunk, Chunks, Fault, ModelError,
-    error::{error_text, retry_after},
     sse::{Decoder, Dialect},
 };
 use crate::{config::Endpoint, outbound};
@@ -35,8 +34,12 @@ impl Service {
         if let Some(advice) = self.missing_key() {
             return Err(ModelError::new(Fault::Access, advice));
         }
-        let client = outbound::client(&self.url).map_err(|error| ModelError::new(Fault::Refused, error))?;
+        let client = outbound::client(&self.url).map_err(|error| ModelError::new(Fault::Misdirected, error))?;
         Ok(client.post(self.url.clone()))
+    }
+
+    pub fn post_with_bearer(&self) -> Result<RequestBuilder, ModelError> {
+        Ok(self.endpoint.key.iter().fold(self.post()?, RequestBuilder::bearer_auth))
     }
 
     pub async fn stream<D: Dialect>(&self, request: RequestBuilder) -> Result<Chunks, ModelError> {
@@ -83,8 +86,7 @@ fn decode<D: Dialect>(mut body: Body) -> Chunks {
 }
 
 async fn refusal(response: Response) -> ModelError {
-    let status = response.status().as_u16();
-    let retry_after = retry_after(|name| response.headers().get(name)?.to_str().ok());
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = outbound::read_up_to(response, ERROR_BODY_MAX_BYTES).await.unwrap_or_default();
-    ModelError { retry_after, ..ModelError::from_status(status, &error_text(&body)) }
+    ModelError::from_response(status, |name| headers.get(name)?.to_str().ok(), &body)
 }

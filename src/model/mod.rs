@@ -1,37 +1,43 @@
-//! The model providers, behind one trait that streams [`Chunk`]s.
+//! Calling a model: four APIs behind one trait that streams [`Chunk`]s.
 
 pub mod anthropic;
 pub mod bedrock;
 pub mod bounds;
+mod client;
 mod error;
+mod family;
+mod halves;
 pub mod history;
 mod http;
 pub mod openai;
 mod schema;
 pub mod sse;
 pub mod thinking;
+mod tool_spec;
+mod vetting;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use client::Model;
 pub use error::{Fault, ModelError};
+use family::{Family, Options};
 use futures_util::stream::BoxStream;
 pub use schema::{legal_name, simplify};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
+pub use tool_spec::ToolSpec;
 
 use crate::{
-    config::{ModelSettings, Provider, StartError},
+    config::Effort,
     protocol::{StopReason, Usage},
 };
 
 #[async_trait]
-pub trait Model: Send + Sync {
-    async fn stream(&self, request: Request<'_>) -> Result<Chunks, ModelError>;
+trait Api: Send + Sync {
+    async fn send(&self, request: Request<'_>, family: &Family, options: Options) -> Result<Chunks, ModelError>;
 
     /// What to set, if the model is known to be unusable without calling it.
     async fn missing_setting(&self) -> Option<String>;
-
-    fn identity(&self) -> &Identity;
 }
 
 /// It ends only after a whole reply: anything less ends in an error.
@@ -41,7 +47,6 @@ pub struct Identity {
     /// As OpenTelemetry's GenAI conventions name it.
     pub provider: &'static str,
     pub model: String,
-    pub thinking_tags: thinking::Tags,
 }
 
 impl std::fmt::Display for Identity {
@@ -50,19 +55,23 @@ impl std::fmt::Display for Identity {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [history::Exchange<'a>],
     pub tools: &'a [Arc<ToolSpec>],
-    pub max_tokens: i32,
+    /// Unset, it depends on how much the model will reason.
+    pub max_tokens: Option<i32>,
     pub temperature: Option<f64>,
+    pub reasoning: Option<Effort>,
 }
 
 /// A piece of a reply. Calls are told apart by `slot`, since their pieces may be interleaved.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chunk {
     Text(String),
+    /// Opens a reasoning block, with data that the provider wants back beside its text.
+    ReasoningStart(Box<Value>),
     Reasoning(String),
     /// Part of the signature that closes a reasoning block.
     Signature(String),
@@ -82,6 +91,10 @@ pub enum Chunk {
         slot: usize,
         extra: Box<Value>,
     },
+    /// What OpenAI's models call the reply's text, and want to hear again.
+    Phase(String),
+    /// This many bytes of a call's input arrived, and will be passed on later.
+    Held(usize),
     Stop(StopReason),
     Usage(Usage),
     /// Bytes arrived that say nothing, such as a ping.
@@ -97,38 +110,14 @@ impl Chunk {
             }
             Self::CallStart { id, name, .. } => 1 + id.len() + name.len(),
             Self::CallInput { json, .. } => json.len(),
-            Self::CallExtra { extra, .. } => extra.to_string().len(),
-            Self::Stop(_) | Self::Usage(_) | Self::BlockEnd | Self::Alive => 0,
+            Self::CallExtra { extra, .. } | Self::ReasoningStart(extra) => extra.to_string().len(),
+            Self::Held(bytes) => *bytes,
+            Self::Phase(_) | Self::Stop(_) | Self::Usage(_) | Self::BlockEnd | Self::Alive => 0,
         }
     }
 }
 
-/// A tool as models see it. Its wire forms are built once.
-pub struct ToolSpec {
-    pub name: String,
-    description: String,
-    schema: Box<RawValue>,
-    for_bedrock: OnceLock<aws_sdk_bedrockruntime::types::Tool>,
-}
-
-impl ToolSpec {
-    pub fn new(name: String, description: &str, schema: &Value) -> Self {
-        let description = if description.trim().is_empty() { format!("The {name} tool.") } else { description.into() };
-        let schema = serde_json::value::to_raw_value(&schema::simplify(schema)).expect("a Value is JSON");
-        Self { name, description, schema, for_bedrock: OnceLock::new() }
-    }
-}
-
-pub fn connect(settings: &ModelSettings) -> Result<Box<dyn Model>, StartError> {
-    let provider = settings.provider()?;
-    Ok(match settings.endpoint(provider) {
-        None => Box::new(bedrock::Bedrock::new(settings)),
-        Some(endpoint) if provider == Provider::Anthropic => Box::new(anthropic::Anthropic::new(endpoint)),
-        Some(endpoint) => Box::new(openai::OpenAi::new(endpoint, settings)),
-    })
-}
-
-/// Reads the stop reasons of all three APIs. One that nobody documents is taken for an ordinary end.
+/// Reads the stop reasons of Bedrock, Anthropic and Chat Completions. One that nobody documents is taken for an ordinary end.
 fn stop_reason(wire: &str) -> Result<StopReason, ModelError> {
     Ok(match wire {
         "tool_use" | "tool_calls" | "function_call" => StopReason::ToolUse,

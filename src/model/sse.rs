@@ -1,7 +1,7 @@
 //! Reads a model's server-sent events. General SSE parsers skip what the standard does not know, and some
 //! model servers report failures exactly there: in an `error:` field, or as bare JSON.
 
-use super::{Chunk, ModelError, error::error_text};
+use super::{Chunk, ModelError, error::error_text, halves::Halves};
 
 pub const EVENT_MAX_BYTES: usize = 4 << 20;
 const STRAY_MAX_BYTES: usize = 4096;
@@ -27,6 +27,7 @@ pub struct Decoder<D> {
     /// Lines that are not SSE at all.
     stray: Vec<u8>,
     after_carriage_return: bool,
+    halves: Halves,
 }
 
 impl<D: Dialect> Decoder<D> {
@@ -71,7 +72,7 @@ impl<D: Dialect> Decoder<D> {
         if line.is_empty() {
             let data = std::mem::take(&mut self.data);
             if !data.trim_ascii().is_empty() {
-                self.dialect.read(data.trim_ascii(), chunks)?;
+                self.dialect.read(&self.halves.join(data.trim_ascii()), chunks)?;
             }
         } else if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);

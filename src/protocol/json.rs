@@ -9,6 +9,11 @@ pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("our types have only string keys")
 }
 
+/// For data that holds exact values.
+pub fn exact_json(value: &impl serde::Serialize) -> String {
+    super::digits::without_marks(to_json(value).into()).into_owned()
+}
+
 /// Reads JSON whose depth is known to be bounded. What we store wraps outside values of the greatest allowed depth.
 pub fn from_stored<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
     let mut reader = serde_json::Deserializer::from_slice(json);

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::{as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, rounded, with_digit_strings};
+use super::{
+    as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, restored, rounded, with_digit_strings,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +38,9 @@ pub struct Metadata {
     /// The provider and model that wrote the message. Signatures go back to it alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// What that model called the message's text, such as `commentary`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
     /// The caller made this tool call, not the model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub direct: bool,
@@ -82,6 +87,9 @@ pub struct Reasoning {
     /// Reasoning that the provider encrypted, in Base64.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub redacted_content: Option<String>,
+    /// Opaque data that the provider wants back with the block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_content: Option<Box<Value>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -191,7 +199,9 @@ impl Block {
     pub fn is_blank(&self) -> bool {
         match self {
             Self::Text(text) => is_blank(text),
-            Self::Reasoning(reasoning) => is_blank(&reasoning.text) && !reasoning.is_signed(),
+            Self::Reasoning(reasoning) => {
+                is_blank(&reasoning.text) && !reasoning.is_signed() && reasoning.extra_content.is_none()
+            }
             Self::ToolUse(_) | Self::ToolResult(_) | Self::Unknown(_) => false,
         }
     }
@@ -218,6 +228,12 @@ impl ToolUse {
         let written = long_numbers(&exact).filter(|written| self.long_numbers.is_none() || !may_be_rounded(written));
         self.long_numbers = written.map(Box::new).or(self.long_numbers.take());
         self.input = rounded(exact);
+    }
+
+    /// The input with its long numbers, as far as they are still in their places.
+    pub fn exact_input(&self) -> Cow<'_, Value> {
+        let exact = self.long_numbers.as_ref().and_then(|numbers| restored(self.input.clone(), numbers));
+        exact.map_or(Cow::Borrowed(&self.input), Cow::Owned)
     }
 
     /// Nine letters and digits: the one form that every provider accepts.
@@ -275,5 +291,18 @@ impl Usage {
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
             total_tokens: self.total_tokens.saturating_add(other.total_tokens),
         }
+    }
+}
+
+/// A call's arguments as its tool will get them: an exact value.
+pub fn read_input(json: &str) -> Result<Value, String> {
+    match parse_exact(json.as_bytes()) {
+        Ok(Value::Null) => Ok(Map::new().into()),
+        Ok(object @ Value::Object(_)) => Ok(object),
+        // Some servers encode the arguments twice.
+        Ok(Value::String(inner)) if inner.starts_with('{') => read_input(&inner),
+        Ok(_) => Err("The input must be a JSON object.".into()),
+        Err(_) if is_blank(json) => Ok(Map::new().into()),
+        Err(error) => Err(format!("The input is not valid JSON: {error}.")),
     }
 }

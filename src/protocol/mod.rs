@@ -16,7 +16,7 @@ pub use digits::{
     with_digit_strings, without_marks,
 };
 pub use event::*;
-pub use json::{as_text, at_path, from_stored, mend_surrogates, nesting, texts, to_json};
+pub use json::{as_text, at_path, exact_json, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
 pub use text::{clip, fingerprint, new_uuid};
 pub use time::{Clock, Millis, now, timestamp};

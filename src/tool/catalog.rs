@@ -75,8 +75,8 @@ impl Catalog {
 
     fn mount(&mut self, name: String, definition: &Arc<Definition>, target: Option<Arc<Mounted>>) {
         let form_schema = target.as_ref().map(|target| without_required(simplify(target.schema())));
-        let spec =
-            ToolSpec::new(name.clone(), &definition.description, form_schema.as_ref().unwrap_or(&definition.schema));
+        let (schema, is_foreign) = (form_schema.as_ref().unwrap_or(&definition.schema), definition.server.is_some());
+        let spec = ToolSpec::new(name.clone(), &definition.description, schema, is_foreign);
         let (definition, spec, validator) = (definition.clone(), Arc::new(spec), OnceLock::new());
         self.0.insert(name, Arc::new(Mounted { definition, spec, target, form_schema, validator }));
     }
@@ -95,6 +95,10 @@ impl Catalog {
 
     pub fn offered_to<'a>(&'a self, context: &'a Context) -> impl Iterator<Item = &'a Arc<Mounted>> {
         self.all().filter(|tool| tool.is_offered_to(context))
+    }
+
+    pub fn specs_for(&self, context: &Context) -> Vec<Arc<ToolSpec>> {
+        self.offered_to(context).map(|tool| tool.spec.clone()).collect()
     }
 
     /// For a caller without the role, the tool does not exist.

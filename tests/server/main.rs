@@ -57,10 +57,14 @@ mod model {
     mod anthropic;
     mod bedrock;
     mod connections;
+    mod families;
     mod history;
     mod openai;
     mod reasoning;
+    mod refusals;
+    mod responses;
     mod retries;
+    mod schemas;
 }
 
 mod operations {

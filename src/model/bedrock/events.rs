@@ -30,7 +30,8 @@ pub fn decode(Response { stream: mut events, .. }: Response, limit: BufferLimit)
 fn chunk(event: ConverseStreamOutput) -> Result<Chunk, ModelError> {
     Ok(match event {
         ConverseStreamOutput::ContentBlockStart(event) => match event.start {
-            Some(ContentBlockStart::ToolUse(call)) => {
+            // A call with a type is one that the service makes itself.
+            Some(ContentBlockStart::ToolUse(call)) if call.r#type.is_none() => {
                 Chunk::CallStart { slot: event.content_block_index as usize, id: call.tool_use_id, name: call.name }
             }
             _ => Chunk::Alive,

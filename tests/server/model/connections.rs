@@ -118,3 +118,14 @@ async fn the_fullest_log_has_no_key_of_a_model() {
     assert_contains(&log, "TRACE");
     assert_lacks(&log, "openai-secret");
 }
+
+#[tokio::test]
+async fn half_an_emoji_is_joined_to_the_other_half_or_else_replaced() {
+    for provider in Provider::ALL {
+        let app = App::on(provider).await;
+        let reply = Reply::says("Done <hi>").text("<lo> and <lo>, \\ud83d").text("!");
+        app.model.script([reply.replacing(provider, &[("<hi>", r"\ud83c"), ("<lo>", r"\udf89")])]);
+        let events = app.turn("s", "hi").await;
+        assert_eq!((events.failed_attempts(), events.text()), (vec![], "Done 🎉 and \u{fffd}, \\ud83d!".into()));
+    }
+}

@@ -211,3 +211,13 @@ async fn stored_results_that_are_missing_or_stray_are_matched_by_id() {
         builder = app.kill().await;
     }
 }
+
+#[tokio::test]
+async fn the_model_reads_its_own_earlier_call_with_every_digit() {
+    for provider in Provider::ALL {
+        let app = App::on(provider).await;
+        app.model.script([Reply::new().raw_call("c1", "track", r#"{"parcel":9400123456789012345678}"#)]);
+        app.ask("s", "go").await;
+        assert_contains(&app.model.last().text, "9400123456789012345678}");
+    }
+}

@@ -301,3 +301,41 @@ async fn mistral_gets_call_ids_of_nine_letters_or_digits() {
     let id = string(&message["tool_calls"][0]["id"]);
     assert!(id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()), "{id}");
 }
+
+#[tokio::test]
+async fn mistrals_list_of_parts_is_read_and_goes_back() {
+    let app = App::builder().provider(Provider::OpenAi).env("OPENAI_MODEL", "magistral-small").start().await;
+    let thinking = |text| json!({"type": "thinking", "thinking": [{"type": "text", "text": text}]});
+    let said = json!({"type": "text", "text": "Look."});
+    let chunks = delta(json!({"content": [thinking("H")]})) + &delta(json!({"content": [thinking("m."), said]}));
+
+    let message = echoed(&app, "s", chunks + &calls(json!([{"id": "a", "function": function("1")}]))).await;
+
+    assert_eq!(message["content"], json!([thinking("Hm."), said]));
+}
+
+#[tokio::test]
+async fn openrouters_reasoning_details_are_joined_and_go_back_in_order() {
+    let app = App::on(Provider::OpenAi).await;
+    let piece = |text| {
+        delta(json!({"reasoning": text, "reasoning_details": [{"type": "reasoning.text", "text": text, "index": 0}]}))
+    };
+    let sealed = json!({"type": "reasoning.encrypted", "data": "c2ln", "id": "a", "index": 1});
+    let rest =
+        delta(json!({"reasoning_details": [{"type": "reasoning.text", "signature": "sig", "index": 0}, sealed]}));
+
+    let message =
+        echoed(&app, "s", piece("H") + &piece("m.") + &rest + &calls(json!([{"id": "a", "function": function("1")}])))
+            .await;
+
+    let whole = json!({"type": "reasoning.text", "text": "Hm.", "signature": "sig", "index": 0});
+    assert_eq!(message["reasoning_details"], json!([whole, sealed]));
+}
+
+#[tokio::test]
+async fn reasoning_that_only_the_total_counts_is_output() {
+    let app = App::on(Provider::OpenAi).await;
+    let usage = data(json!({"usage": {"prompt_tokens": 12, "completion_tokens": 1, "total_tokens": 40}}));
+    app.model.script([Reply::raw([text("Yes."), finish("stop"), usage, DONE.into()])]);
+    assert_eq!(app.ask("s", "go").await["usage"]["outputTokens"], 28);
+}

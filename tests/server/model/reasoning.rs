@@ -104,7 +104,7 @@ async fn a_refused_signature_is_left_out_of_a_second_attempt() {
 }
 
 #[tokio::test]
-async fn a_signature_refusal_is_tried_again_only_once() {
+async fn a_signature_refusal_that_nothing_mends_ends_the_turn() {
     let app = App::on(Provider::Anthropic).await;
     app.model.script([Reply::new().reasoning("Hm.").signature("sig").text("Yes.")]);
     app.ask("s", "one").await;
@@ -113,5 +113,35 @@ async fn a_signature_refusal_is_tried_again_only_once() {
     let events = app.turn("s", "two").await;
 
     events.error();
-    assert_eq!(events.failed_attempts(), [1, 2]);
+    assert_eq!(events.failed_attempts(), [1, 2, 3], "as it was, without reasoning, and without history");
+}
+
+#[tokio::test]
+async fn reasoning_between_text_and_calls_goes_back_where_it_was() {
+    for provider in [Provider::Bedrock, Provider::Anthropic, Provider::Responses] {
+        let app = claude(provider).start().await;
+        let first =
+            Reply::new().reasoning("A").signature("a").text("Look.").call("calculate", json!({"expression": "1"}));
+        app.model.script([first.reasoning("B").signature("b").call("calculate", json!({"expression": "2"}))]);
+
+        app.ask("s", "go").await;
+
+        let sent = "assistant: [A signed a] Look. [call calculate] [B signed b] [call calculate]";
+        assert_eq!(app.model.last().transcript()[1], sent);
+    }
+}
+
+#[tokio::test]
+async fn a_session_meets_the_refusal_of_earlier_reasoning_once_and_keeps_that_of_its_own_turn() {
+    let app = claude(Provider::Anthropic).store(Store::Sqlite).start().await;
+    app.model.script([Reply::new().reasoning("Hm.").signature("stale").text("Yes.")]);
+    app.ask("s", "one").await;
+    app.model.respond(|request| request.body.to_string().contains("stale").then(|| Reply::refuses(400, BOUND)));
+    assert_eq!(app.turn("s", "two").await.failed_attempts(), [1]);
+
+    let app = app.restart().await;
+    app.model.script([Reply::new().signature("fresh").call("calculate", json!({"expression": "1"}))]);
+
+    assert!(app.turn("s", "three").await.failed_attempts().is_empty());
+    assert_eq!(app.model.last().transcript()[5], "assistant: [ signed fresh] [call calculate]");
 }

@@ -191,6 +191,7 @@ async fn prompt_output_limit_and_temperature_reach_every_provider() {
         let (system, body) = (app.model.last().system, app.model.last().body);
         let sent = match provider {
             Provider::Bedrock => body["inferenceConfig"].clone(),
+            Provider::Responses => json!({"maxTokens": body["max_output_tokens"], "temperature": body["temperature"]}),
             _ => json!({"maxTokens": body["max_tokens"], "temperature": body["temperature"]}),
         };
         assert_eq!((system.as_str(), sent), ("Be brief.", json!({"maxTokens": 77, "temperature": 0.5})));

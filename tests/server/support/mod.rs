@@ -29,7 +29,7 @@ pub use self::{
     events::{Event, Events, Stream, parse_events},
     jwt::{BACKEND_KEY, JWT_SECRET, Signer, now, user_token},
     mcp::{Era, Mcp, Outcome},
-    model::{Block, Provider, Reply},
+    model::{Block, Provider, Reply, Request as ModelRequest},
     proxy::Proxy,
     raw_mcp::{Carrier, RawMcp},
     store::{Store, administer},

@@ -1,7 +1,8 @@
-//! A strict fake of the three model APIs. It refuses what the real ones refuse, and then fails the test.
+//! A strict fake of the four model APIs. It refuses what the real ones refuse, and then fails the test.
 
 mod reply;
 mod request;
+mod responses;
 mod rules;
 mod wire;
 
@@ -12,17 +13,19 @@ use std::{
 };
 
 use axum::{
-    Json, Router,
+    Router,
     body::Body,
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, Uri},
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use serde_json::Value;
 
-pub use self::{reply::Reply, request::Block};
-use self::{reply::Step, request::Request, wire::Chunk};
+pub use self::{
+    reply::Reply,
+    request::{Block, Request},
+};
+use self::{reply::Step, wire::Chunk};
 use super::{Gate, OpenOnDrop, until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,16 +33,17 @@ pub enum Provider {
     Bedrock,
     Anthropic,
     OpenAi,
+    Responses,
 }
 
 impl Provider {
-    pub const ALL: [Self; 3] = [Self::Bedrock, Self::Anthropic, Self::OpenAi];
+    pub const ALL: [Self; 4] = [Self::Bedrock, Self::Anthropic, Self::OpenAi, Self::Responses];
 
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Bedrock => "bedrock",
             Self::Anthropic => "anthropic",
-            Self::OpenAi => "openai",
+            Self::OpenAi | Self::Responses => "openai",
         }
     }
 
@@ -58,12 +62,16 @@ impl Provider {
                 ("OPENAI_API_KEY", "openai-secret".into()),
                 ("OPENAI_MODEL", "gpt-fake".into()),
             ],
+            Self::Responses => [Self::OpenAi.settings(url), vec![("OPENAI_API", "responses".into())]].concat(),
         }
     }
 }
 
+type Responder = Box<dyn Fn(&Request) -> Option<Reply> + Send>;
+
 #[derive(Default)]
 struct Ledger {
+    responder: Option<Responder>,
     script: VecDeque<Reply>,
     scripts_by_question: HashMap<String, VecDeque<Reply>>,
     requests: Vec<Request>,
@@ -93,6 +101,11 @@ impl Model {
     /// Sets the answers within the turns that ask this question, for turns that run side by side.
     pub fn script_for(&self, question: &str, replies: impl IntoIterator<Item = Reply>) {
         self.ledger.lock().scripts_by_question.insert(question.into(), replies.into_iter().collect());
+    }
+
+    /// Has this answer each request first. Where it gives `None`, the script goes on.
+    pub fn respond(&self, responder: impl Fn(&Request) -> Option<Reply> + Send + 'static) {
+        self.ledger.lock().responder = Some(Box::new(responder));
     }
 
     /// Takes a signature as one that this model gave out before the test began.
@@ -126,13 +139,8 @@ impl Drop for Model {
     }
 }
 
-async fn handle(
-    State(ledger): State<Arc<Mutex<Ledger>>>,
-    uri: Uri,
-    headers: HeaderMap,
-    Json(body): Json<Value>,
-) -> Response {
-    let request = Request::read(uri.path(), headers, body);
+async fn handle(State(ledger): State<Arc<Mutex<Ledger>>>, uri: Uri, headers: HeaderMap, text: String) -> Response {
+    let request = Request::read(uri.path(), headers, text);
     let (provider, closed) = (request.provider, OpenOnDrop(request.closed.clone()));
     let mut ledger = ledger.lock();
     ledger.requests.push(request.clone());
@@ -141,7 +149,8 @@ async fn handle(
         return wire::refusal(provider, 400, &rule);
     }
 
-    let scripted = ledger.scripts_by_question.get_mut(request.question()).and_then(VecDeque::pop_front);
+    let given = ledger.responder.as_ref().and_then(|responder| responder(&request));
+    let scripted = given.or_else(|| ledger.scripts_by_question.get_mut(request.question())?.pop_front());
     let reply = scripted.or_else(|| ledger.script.pop_front()).unwrap_or_else(|| match request.blocks().last() {
         Some(Block::Text(text)) => Reply::says(&format!("echo: {text}")),
         _ => Reply::says("ok"),

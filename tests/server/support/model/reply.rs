@@ -136,6 +136,19 @@ impl Reply {
         wire::encode(provider, self, 0).into_iter().flat_map(bytes).collect()
     }
 
+    /// The reply with some of its JSON replaced, for escapes that no Rust string can produce.
+    pub fn replacing(&self, provider: Provider, pairs: &[(&str, &str)]) -> Self {
+        let replace = |json: &[u8]| {
+            pairs.iter().fold(String::from_utf8_lossy(json).into_owned(), |json, (old, new)| json.replace(old, new))
+        };
+        let bytes = self.bytes(provider);
+        Self::raw([if provider == Provider::Bedrock {
+            wire::with_payloads(&bytes, replace)
+        } else {
+            replace(&bytes).into()
+        }])
+    }
+
     fn step(mut self, step: Step) -> Self {
         self.steps.push(step);
         self

@@ -40,27 +40,33 @@ pub struct Request {
     pub tools: Vec<Tool>,
     pub messages: Vec<Message>,
     pub body: Value,
+    /// The body as it was sent.
+    pub text: String,
     pub at: Instant,
     headers: HeaderMap,
     pub(super) closed: Gate,
 }
 
 impl Request {
-    pub(super) fn read(path: &str, headers: HeaderMap, body: Value) -> Self {
+    pub(super) fn read(path: &str, headers: HeaderMap, text: String) -> Self {
+        assert_eq!(headers["content-type"], "application/json");
+        let body: Value = serde_json::from_str(&text).unwrap();
         let bedrock_model = path.strip_prefix("/model/").and_then(|rest| rest.strip_suffix("/converse-stream"));
         let provider = match bedrock_model {
             Some(_) => Provider::Bedrock,
             None if path.ends_with("/chat/completions") => Provider::OpenAi,
+            None if path.ends_with("/responses") => Provider::Responses,
             None => Provider::Anthropic,
         };
         let (system, tools, messages) = match provider {
             Provider::Bedrock => bedrock(&body),
             Provider::Anthropic => anthropic(&body),
             Provider::OpenAi => openai(&body),
+            Provider::Responses => super::responses::read(&body),
         };
         let model = bedrock_model.map_or_else(|| owned(&body["model"]), |id| id.replace("%3A", ":"));
         let (at, closed) = (Instant::now(), Gate::default());
-        Self { provider, path: path.into(), model, system, tools, messages, body, at, headers, closed }
+        Self { provider, path: path.into(), model, system, tools, messages, body, text, at, headers, closed }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -114,19 +120,19 @@ impl Request {
     }
 }
 
-type Parts = (String, Vec<Tool>, Vec<Message>);
+pub(super) type Parts = (String, Vec<Tool>, Vec<Message>);
 
-fn owned(value: &Value) -> String {
+pub(super) fn owned(value: &Value) -> String {
     string(value).into()
 }
 
 /// Content that is either a string or a list of parts.
-fn text_of(content: &Value) -> String {
+pub(super) fn text_of(content: &Value) -> String {
     let part = |part: &Value| part.get("json").map_or_else(|| owned(&part["text"]), Value::to_string);
     content.as_str().map_or_else(|| items(content).iter().map(part).collect::<Vec<_>>().join("\n"), Into::into)
 }
 
-fn tool(spec: &Value, schema: &Value) -> Tool {
+pub(super) fn tool(spec: &Value, schema: &Value) -> Tool {
     Tool { name: owned(&spec["name"]), description: spec.get("description").map(owned), schema: schema.clone() }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Provider,
@@ -38,6 +38,7 @@ pub fn check(request: &Request, signatures: &HashSet<(String, String)>) -> Verdi
         Provider::Bedrock => bedrock(request),
         Provider::Anthropic => anthropic(request),
         Provider::OpenAi => openai(request),
+        Provider::Responses => responses(request),
     }
 }
 
@@ -70,8 +71,23 @@ fn tools(request: &Request) -> Verdict {
         require!(tool.schema["type"] == "object", "the schema of {} must have type object", tool.name);
         let combined = ["oneOf", "allOf", "anyOf"].iter().any(|key| tool.schema.get(key).is_some());
         require!(!combined, "the schema of {} has oneOf, allOf or anyOf at the top level", tool.name);
+        require!(
+            jsonschema::draft202012::meta::is_valid(&tool.schema),
+            "the schema of {} is not of draft 2020-12",
+            tool.name
+        );
+        fields(&tool.schema)?;
     }
     Ok(())
+}
+
+fn fields(schema: &Value) -> Verdict {
+    require!(schema["type"] != "array" || schema["items"].is_object(), "array schema missing items: {schema}");
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        require!(legal(&name.replace('.', "_"), 64), "property key {name:?} is illegal");
+        fields(field)?;
+    }
+    schema.get("items").into_iter().chain(items(&schema["anyOf"])).try_for_each(fields)
 }
 
 fn calls(request: &Request) -> Verdict {
@@ -116,7 +132,8 @@ fn bedrock(request: &Request) -> Verdict {
     require!(!request.tools.is_empty() || body.get("toolConfig").is_none(), "toolConfig.tools must not be empty");
     require!(request.tools.iter().all(|tool| tool.description.as_deref() != Some("")), "a description is empty");
     for (i, Message { blocks, .. }) in request.messages.iter().enumerate() {
-        require!(blocks.is_sorted_by_key(rank), "message {i}: reasoning, text and calls must come in that order");
+        let has_thinking = blocks.iter().any(|block| rank(block) == 1);
+        require!(has_thinking || blocks.is_sorted_by_key(rank), "message {i}: text must come before calls");
         let results = blocks.iter().filter(|block| matches!(block, Block::Result { .. })).count();
         require!(results == 0 || results == blocks.len(), "message {i}: tool results cannot share a turn");
     }
@@ -127,6 +144,7 @@ fn bedrock(request: &Request) -> Verdict {
         let knows_status = model.contains("nova") || model.contains("claude");
         require!(knows_status || result.get("status").is_none(), "{model} doesn't support the status field");
     }
+    thinking(request, &body["additionalModelRequestFields"]["thinking"], &body["inferenceConfig"]["maxTokens"])?;
     if model.contains("nova") { nova(request) } else { Ok(()) }
 }
 
@@ -151,7 +169,34 @@ fn anthropic(request: &Request) -> Verdict {
     for (i, Message { role, blocks }) in request.messages.iter().enumerate() {
         require!(role == "assistant" || blocks.is_sorted_by_key(rank), "message {i}: tool results must come first");
     }
+    thinking(request, &request.body["thinking"], &request.body["max_tokens"])
+}
+
+/// Claude's rules, on either API.
+fn thinking(request: &Request, thinking: &Value, max_tokens: &Value) -> Verdict {
+    let ends_in_thinking = |message: &Message| message.blocks.last().is_some_and(|block| rank(block) == 1);
+    require!(!request.messages.iter().any(ends_in_thinking), "the final block of a message cannot be thinking");
+    if thinking["type"] == "enabled" {
+        let budget = thinking["budget_tokens"].as_u64();
+        require!(budget >= Some(1024) && budget < max_tokens.as_u64(), "budget_tokens is out of range");
+        require!(!request.body.to_string().contains("\"temperature\":"), "temperature may only be 1 with thinking");
+        let answer =
+            request.messages.iter().rev().take_while(|sent| sent.role == "assistant" || rank(&sent.blocks[0]) == 0);
+        require!(
+            answer.last().is_none_or(|first| rank(&first.blocks[0]) == 1),
+            "expected thinking, but found tool_use"
+        );
+    }
     Ok(())
+}
+
+fn responses(request: &Request) -> Verdict {
+    let body = &request.body;
+    require!(body["stream"] == true && body["store"] == false, "only streams that are not stored are served");
+    require!(body["max_output_tokens"].as_u64() >= Some(16), "max_output_tokens is below 16");
+    require!(items(&body["tools"]).iter().all(|tool| tool["strict"] == false), "a strict schema must be closed");
+    require!(items(&body["input"]).iter().all(|item| item.get("id").is_none()), "no item was stored under an id");
+    thinking(request, &Value::Null, &Value::Null)
 }
 
 fn openai(request: &Request) -> Verdict {

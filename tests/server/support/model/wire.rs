@@ -1,6 +1,6 @@
 //! Replies in each provider's own bytes.
 
-use aws_smithy_eventstream::frame::write_message_to;
+use aws_smithy_eventstream::frame::{read_message_from, write_message_to};
 use aws_smithy_types::event_stream::{Header, HeaderValue, Message};
 use axum::{
     Json,
@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 
 use super::{
     Gate,
-    Provider::{self, Anthropic, Bedrock, OpenAi},
+    Provider::{self, Anthropic, Bedrock, OpenAi, Responses},
     reply::{Ending, Reply, Step},
 };
 use crate::support::string;
 
-const INPUT_TOKENS: u32 = 11;
-const OUTPUT_TOKENS: u32 = 3;
+pub const INPUT_TOKENS: u32 = 11;
+pub const OUTPUT_TOKENS: u32 = 3;
 
 pub enum Chunk {
     Bytes(Vec<u8>),
@@ -43,7 +43,7 @@ pub fn refusal(provider: Provider, status: u16, message: &str) -> Response {
     match provider {
         Bedrock => (status, [("x-amzn-errortype", aws)], Json(json!({"message": message}))).into_response(),
         Anthropic => (status, Json(json!({"type": "error", "error": error}))).into_response(),
-        OpenAi => (status, Json(json!({"error": error}))).into_response(),
+        OpenAi | Responses => (status, Json(json!({"error": error}))).into_response(),
     }
 }
 
@@ -62,10 +62,23 @@ pub fn frame(name: &str, mut payload: Value) -> Vec<u8> {
     bytes
 }
 
+pub fn with_payloads(mut frames: &[u8], change: impl Fn(&[u8]) -> String) -> Vec<u8> {
+    let mut changed = Vec::new();
+    while !frames.is_empty() {
+        let message = read_message_from(&mut frames).unwrap();
+        write_message_to(&Message::new_from_parts(message.headers().into(), change(message.payload())), &mut changed)
+            .unwrap();
+    }
+    changed
+}
+
 /// `serial` keeps the ids of one reply's calls apart from another's.
 pub fn encode(provider: Provider, reply: &Reply, serial: usize) -> Vec<Chunk> {
     if let Some(raw) = &reply.raw {
         return raw.iter().cloned().map(Chunk::Bytes).collect();
+    }
+    if provider == Responses {
+        return super::responses::encode(reply, serial);
     }
     let mut out = Encoder { provider, chunks: Vec::new(), open: None, index: 0, calls: 0 };
     out.start();
@@ -106,7 +119,7 @@ impl Encoder {
                 "id": "msg_1", "type": "message", "role": "assistant", "model": "fake", "content": [],
                 "stop_reason": null, "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1},
             }})),
-            OpenAi => self.delta(json!({"role": "assistant", "content": ""})),
+            OpenAi | Responses => self.delta(json!({"role": "assistant", "content": ""})),
         }
     }
 
@@ -115,7 +128,7 @@ impl Encoder {
         self.delta(match self.provider {
             Bedrock => json!({"text": text}),
             Anthropic => json!({"type": "text_delta", "text": text}),
-            OpenAi => json!({"content": text}),
+            OpenAi | Responses => json!({"content": text}),
         });
     }
 
@@ -124,7 +137,7 @@ impl Encoder {
         self.delta(match self.provider {
             Bedrock => json!({"reasoningContent": {"text": text}}),
             Anthropic => json!({"type": "thinking_delta", "thinking": text}),
-            OpenAi => json!({"reasoning": text}),
+            OpenAi | Responses => json!({"reasoning": text}),
         });
     }
 
@@ -133,7 +146,7 @@ impl Encoder {
         match self.provider {
             Bedrock => self.delta(json!({"reasoningContent": {"signature": signature}})),
             Anthropic => self.delta(json!({"type": "signature_delta", "signature": signature})),
-            OpenAi => {}
+            OpenAi | Responses => {}
         }
         self.leave();
     }
@@ -147,7 +160,7 @@ impl Encoder {
                 json!({"contentBlockIndex": self.index, "start": {"toolUse": {"toolUseId": id, "name": name}}}),
             ),
             Anthropic => self.delta(json!({"type": "input_json_delta", "partial_json": ""})),
-            OpenAi => self.delta(json!({"tool_calls": [
+            OpenAi | Responses => self.delta(json!({"tool_calls": [
                 {"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}},
             ]})),
         }
@@ -156,7 +169,7 @@ impl Encoder {
             self.delta(match self.provider {
                 Bedrock => json!({"toolUse": {"input": piece}}),
                 Anthropic => json!({"type": "input_json_delta", "partial_json": piece}),
-                OpenAi => json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}),
+                OpenAi | Responses => json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}),
             });
         }
         self.leave();
@@ -177,7 +190,7 @@ impl Encoder {
                 self.typed(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}));
                 self.typed(json!({"type": "message_stop"}));
             }
-            OpenAi => {
+            OpenAi | Responses => {
                 let reason = match reason {
                     "end_turn" => "stop",
                     "tool_use" => "tool_calls",
@@ -199,7 +212,7 @@ impl Encoder {
             Anthropic => {
                 self.typed(json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}))
             }
-            OpenAi => self.data(json!({"error": {"type": "server_error", "message": "Overloaded"}})),
+            OpenAi | Responses => self.data(json!({"error": {"type": "server_error", "message": "Overloaded"}})),
         }
     }
 
@@ -220,7 +233,7 @@ impl Encoder {
             match self.provider {
                 Bedrock => self.frame("contentBlockStop", json!({"contentBlockIndex": self.index})),
                 Anthropic => self.typed(json!({"type": "content_block_stop", "index": self.index})),
-                OpenAi => {}
+                OpenAi | Responses => {}
             }
             self.index += 1;
         }
@@ -230,7 +243,7 @@ impl Encoder {
         match self.provider {
             Bedrock => self.frame("contentBlockDelta", json!({"contentBlockIndex": self.index, "delta": delta})),
             Anthropic => self.typed(json!({"type": "content_block_delta", "index": self.index, "delta": delta})),
-            OpenAi => self.data(json!({"choices": [{"index": 0, "delta": delta, "finish_reason": null}]})),
+            OpenAi | Responses => self.data(json!({"choices": [{"index": 0, "delta": delta, "finish_reason": null}]})),
         }
     }
 

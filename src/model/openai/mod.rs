@@ -1,0 +1,54 @@
+//! OpenAI's two APIs: Responses, and Chat Completions, which many other servers speak something like.
+
+mod chat;
+pub mod chat_events;
+mod responses;
+pub mod responses_events;
+
+pub use chat::Chat;
+pub use responses::Responses;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use super::{Chunk, ToolSpec};
+use crate::protocol::Usage;
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a RawValue,
+}
+
+impl<'a> Function<'a> {
+    fn of(tool: &'a ToolSpec) -> Self {
+        Self { name: &tool.name, description: &tool.description, parameters: &tool.schema }
+    }
+}
+
+/// Usage, under either API's names.
+#[derive(Clone, Copy, Deserialize)]
+struct Tokens {
+    prompt_tokens: Option<u64>,
+    input_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+}
+
+impl Tokens {
+    fn chunk(self) -> Chunk {
+        let input = self.prompt_tokens.or(self.input_tokens).unwrap_or(0);
+        let output = self.completion_tokens.or(self.output_tokens).unwrap_or(0);
+        // xAI and Gemini count reasoning only in the total, and bill it as output.
+        Chunk::Usage(Usage::new(input, output.max(self.total_tokens.unwrap_or(0).saturating_sub(input))))
+    }
+}
+
+/// Some gateways send the arguments as an object, and not as text.
+fn call_input(slot: usize, arguments: Value) -> Chunk {
+    match arguments {
+        Value::String(json) => Chunk::CallInput { slot, json },
+        object => Chunk::CallInput { slot, json: object.to_string() },
+    }
+}

@@ -1,0 +1,120 @@
+//! A request to the Responses API. Nothing is stored there: reasoning comes back encrypted, and is sent again.
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{Function, responses_events::Events};
+use crate::{
+    config::Endpoint,
+    model::{
+        Api, Chunks, ModelError, Request,
+        family::{Control, Family, Options},
+        history::{Exchange, Part},
+        http::Service,
+    },
+    protocol::{Reasoning, Role, as_text},
+};
+
+/// The API refuses a lower limit.
+const MIN_OUTPUT_TOKENS: i32 = 16;
+
+pub struct Responses(Service);
+
+impl Responses {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self(Service::at(endpoint, "responses"))
+    }
+}
+
+#[async_trait]
+impl Api for Responses {
+    async fn send(&self, request: Request<'_>, family: &Family, options: Options) -> Result<Chunks, ModelError> {
+        let mut more = options.reasoning;
+        if family.summarises_reasoning && options.reasons {
+            more.entry("reasoning").or_insert(json!({}))["summary"] = "auto".into();
+        }
+        if family.reasoning != Control::None {
+            more.insert("include".into(), json!(["reasoning.encrypted_content"]));
+        }
+        let tools = request.tools.iter();
+        let post = self.0.post_with_bearer()?.json(&Body {
+            model: &self.0.endpoint.model,
+            stream: true,
+            store: false,
+            max_output_tokens: options.max_tokens.map(|tokens| tokens.max(MIN_OUTPUT_TOKENS)),
+            temperature: options.temperature,
+            more,
+            instructions: request.system,
+            input: request.messages.iter().flat_map(items).collect(),
+            tools: tools.map(|tool| Tool { r#type: "function", function: Function::of(tool), strict: false }).collect(),
+        });
+        self.0.stream::<Events>(post).await
+    }
+
+    async fn missing_setting(&self) -> Option<String> {
+        self.0.missing_key()
+    }
+}
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    max_output_tokens: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+    #[serde(flatten)]
+    more: Map<String, Value>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    instructions: &'a str,
+    input: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    r#type: &'static str,
+    #[serde(flatten)]
+    function: Function<'a>,
+    /// Left out, it may mean strict, which most schemas are not.
+    strict: bool,
+}
+
+fn items(exchange: &Exchange) -> Vec<Value> {
+    let mut items: Vec<Value> = Vec::new();
+    for part in exchange.up_to_last_output() {
+        match part {
+            Part::Text(text) => {
+                let kind = if exchange.role == Role::User { "input_text" } else { "output_text" };
+                let content = json!({"type": kind, "text": text});
+                match items.last_mut().and_then(|last| last.get_mut("content")?.as_array_mut()) {
+                    Some(earlier) => earlier.push(content),
+                    None => items.push(message(exchange, content)),
+                }
+            }
+            Part::Reasoning(Reasoning { text, signature: Some(encrypted), .. }) => {
+                let summary = Vec::from_iter((!text.is_empty()).then(|| json!({"type": "summary_text", "text": text})));
+                items.push(json!({"type": "reasoning", "summary": summary, "encrypted_content": encrypted}));
+            }
+            Part::Reasoning(_) => {}
+            Part::Call { id, name, input, .. } => {
+                items.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": as_text(input)}));
+            }
+            Part::Result { id, text, .. } => {
+                items.push(json!({"type": "function_call_output", "call_id": id, "output": text}));
+            }
+        }
+    }
+    items
+}
+
+fn message(exchange: &Exchange, content: Value) -> Value {
+    let mut message = json!({"type": "message", "role": exchange.role, "content": [content]});
+    if let Some(phase) = exchange.phase {
+        message["phase"] = phase.into();
+    }
+    message
+}
