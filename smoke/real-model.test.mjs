@@ -1,4 +1,4 @@
-// The README's first command, with its small model, through both of llama.cpp's APIs.
+// The README's first command, with its small model, through each of llama.cpp's APIs.
 // The first run installs llama.cpp and downloads the model; see docs/local-model.md.
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
@@ -74,7 +74,7 @@ function assertGroupIsGone(child) {
   assert.throws(() => process.kill(-child.pid, 0), { code: "ESRCH" }, "a process was left behind");
 }
 
-for (const api of ["openai", "anthropic"]) {
+for (const api of ["openai", "responses", "anthropic"]) {
   test(`the printed curl line streams a real calculate call (${api})`, { timeout }, async (t) => {
     const { child, closed, output } = await start(t, "--api", api);
 
