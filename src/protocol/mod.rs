@@ -18,7 +18,7 @@ pub use digits::{
 pub use event::*;
 pub use json::{as_text, at_path, exact_json, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
-pub use text::{clip, fingerprint, new_uuid};
+pub use text::{clip, fingerprint, nearest, new_uuid};
 pub use time::{Clock, Millis, now, timestamp};
 
 /// Rises by one through a whole session, from 1. A turn's id is that of its `session` event.

@@ -1,4 +1,4 @@
-//! Cutting text, and making ids.
+//! Cutting text, making ids, and guessing what a misspelt name means.
 
 pub fn new_uuid() -> String {
     uuid::Uuid::new_v4().to_string()
@@ -14,4 +14,12 @@ pub fn fingerprint(text: &str, length: usize) -> String {
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
     let nibbles = digest.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
     nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).take(length).collect()
+}
+
+/// The known name that `name` is most likely a slip for, if any is close.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+    let name = plain(name);
+    let scored = known.into_iter().map(|known| (strsim::normalized_damerau_levenshtein(&name, &plain(known)), known));
+    scored.filter(|(likeness, _)| *likeness >= 0.5).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, known)| known)
 }
