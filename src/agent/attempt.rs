@@ -6,19 +6,21 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Turn,
-    context::{self, ContextRules, Extent},
+    BYTES_PER_TOKEN, Turn,
+    context::{self, ContextRules},
     output::{Denied, OutputScreen},
+    recall,
     reply::{Reply, ReplyBuilder},
 };
 use crate::{
+    config::PromptCache,
     model::{
         Chunk, ModelError, Request,
         bounds::Bounded,
         history::{self, Rules},
         thinking::ThinkingFilter,
     },
-    protocol::{AgentEvent, AttemptError, ModelEvent, StopData, StopReason, Usage},
+    protocol::{AgentEvent, AttemptError, ModelEvent, StopData, StopReason, fingerprint},
     telemetry::{Span, metrics::METRICS},
 };
 
@@ -27,35 +29,38 @@ const REFUSAL: &str = "Sorry, I can't help with that.";
 const OUTAGE: &str = "Sorry, a check that I need is unavailable just now. Please try again in a moment.";
 
 impl Turn {
-    /// Leaves in `sent` what the request held.
-    pub(super) async fn attempt(&mut self, system: &str, sent: &mut Extent) -> Result<Reply, ModelError> {
+    pub(super) async fn attempt(&mut self, system: &str) -> Result<Reply, ModelError> {
         self.outbox.wait_for_room().await;
         self.emit(AgentEvent::BeforeModelCall);
         self.reply = Some(ReplyBuilder::default());
         let (span, began) = (self.span.child("chat", &self.agent.model.identity.model), Instant::now());
         let fail = |error: &ModelError| span.fail(error.code());
 
-        let chunks = Box::pin(self.send_request(system, sent, &span)).await.inspect_err(fail)?;
+        let chunks = Box::pin(self.send_request(system, &span)).await.inspect_err(fail)?;
         self.read_reply(chunks).await.inspect_err(fail)?;
         let reply = self.end_attempt(began.elapsed());
 
         let usage = reply.message.metadata.as_ref().and_then(|metadata| metadata.usage).unwrap_or_default();
-        count_tokens(usage);
+        let request_bytes = (self.sent.fixed_bytes + self.sent.message_bytes) as f64;
+        self.bytes_per_token = BYTES_PER_TOKEN.min(request_bytes / usage.input_tokens as f64);
         span.set_reply(&reply.message.text(), reply.stop_reason, usage);
         Ok(reply)
     }
 
-    async fn send_request(&self, system: &str, sent: &mut Extent, span: &Span) -> Result<Bounded, ModelError> {
+    async fn send_request(&mut self, system: &str, span: &Span) -> Result<Bounded, ModelError> {
         let (settings, identity) = (&self.agent.model_settings, &self.agent.model.identity);
-        let tools = self.agent.model.usable_tools(self.catalog().await.specs_for(&self.scope.context));
+        let catalog = self.catalog().await;
+        let tools = self.agent.model.usable_tools(catalog.specs_for(&self.scope.context));
+        let has_recall = catalog.has(recall::NAME) && !self.agent.tools.has(recall::NAME);
         let rules = ContextRules {
-            max_messages: settings.history_max_messages,
+            max_messages: settings.history_max_messages.unwrap_or(usize::MAX),
             limits: self.limits,
             refused_reasoning: self.state.refused_reasoning,
-            repair: Rules { model: &identity.to_string(), tools: &tools },
+            repair: Rules { model: &identity.to_string(), tools: &tools, recall: has_recall.then_some(recall::NAME) },
         };
-        let messages;
-        (messages, *sent) = context::build(&self.progress.history, &rules);
+        let (messages, extent) = context::build(&self.progress.history, &rules);
+        // A session's id may say who the user is.
+        let cache_key = fingerprint(self.scope.session_id.as_deref().unwrap_or_default(), 32);
         let request = Request {
             system,
             messages: &messages,
@@ -63,7 +68,10 @@ impl Turn {
             max_tokens: settings.max_output_tokens,
             temperature: settings.temperature,
             reasoning: settings.reasoning,
+            cache_key: (settings.prompt_cache == PromptCache::Auto).then_some(&cache_key),
         };
+        self.sent = extent;
+        self.sent.fixed_bytes = Request { messages: &[], ..request }.bytes();
 
         span.set("gen_ai.provider.name", || identity.provider);
         span.set("gen_ai.request.model", || identity.model.clone());
@@ -101,7 +109,12 @@ impl Turn {
 
     fn add_to_reply(&mut self, chunks: impl IntoIterator<Item = Chunk>) {
         let reply = self.reply.get_or_insert_default();
-        chunks.into_iter().for_each(|chunk| reply.push(chunk, &self.progress.history));
+        for chunk in chunks {
+            if let Chunk::Usage(usage) = chunk {
+                self.outbox.note_usage(self.agent.ledger_entry(&self.scope, usage));
+            }
+            reply.push(chunk, &self.progress.history);
+        }
         for event in std::mem::take(&mut reply.events) {
             if matches!(event, AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockDelta { .. } })
                 && let Some(began) = self.awaits_first_delta.take()
@@ -122,6 +135,7 @@ impl Turn {
 
     fn end_attempt(&mut self, latency: Duration) -> Reply {
         let reply = self.finish_reply(Some(self.agent.model.identity.to_string()), latency);
+        self.outbox.settle_usage();
         let stop_data = Some(StopData { message: reply.message.clone(), stop_reason: reply.stop_reason });
         self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data, error: None });
         reply
@@ -130,6 +144,7 @@ impl Turn {
     /// Tells clients to drop the deltas of the attempt that is open, if one is.
     pub(super) fn abandon_attempt(&mut self, message: &str) {
         self.reply = None;
+        self.outbox.settle_usage();
         if self.progress.is_in_attempt {
             let error = Some(AttemptError { message: message.into() });
             self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data: None, error });
@@ -161,9 +176,4 @@ impl Turn {
         let is_outage = self.progress.outline.interventions().last().is_some_and(|denial| denial.failed);
         self.add_to_reply([Chunk::Text(format!("{gap}{}", if is_outage { OUTAGE } else { REFUSAL }))]);
     }
-}
-
-fn count_tokens(usage: Usage) {
-    METRICS.tokens.get_or_create(&[("type", "input")]).inc_by(usage.input_tokens);
-    METRICS.tokens.get_or_create(&[("type", "output")]).inc_by(usage.output_tokens);
 }

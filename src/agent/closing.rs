@@ -68,6 +68,7 @@ impl Turn {
     /// Leaves in the outbox all that is to be stored with the last events.
     fn hand_in(mut self, ending: Ending) {
         let submission = self.state.form_label.take().zip(self.submission());
+        let summary_due = self.summary_due();
         let Self { mut state, progress, outbox, id, continues, .. } = self;
         let record = TurnRecord {
             id,
@@ -82,7 +83,13 @@ impl Turn {
         };
         (state.step, state.unknown_calls) = (progress.step, progress.unknown_calls);
         outbox.save(&state);
-        outbox.close(Closed { added: progress.added, record, submission, is_paused: state.step.is_some() });
+        outbox.close(Closed {
+            added: progress.added,
+            record,
+            submission,
+            summary_due,
+            is_paused: state.step.is_some(),
+        });
     }
 
     /// The turn's direct call, if it may have taken effect. After one that was refused or failed, a form stays open.

@@ -1,8 +1,11 @@
 //! What the model is sent of a conversation: a pure function of a path and of limits.
+//!
+//! How a message is sent does not depend on the messages after it. So between two summaries each request extends the
+//! one before, and the service's prompt cache has all but the new part.
 
-use super::{History, state::RefusedReasoning};
+use super::{History, OLD_RESULT_MAX_BYTES, state::RefusedReasoning};
 use crate::{
-    model::history::{self, Exchange, Included, Part, Rules},
+    model::history::{self, Exchange, Included, Rules},
     protocol::Block,
 };
 
@@ -10,20 +13,24 @@ use crate::{
 const SHORTEST_RESULT: usize = 500;
 
 /// How much of the conversation is sent. A refusal lowers these for the rest of the turn.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     /// Messages from before the current turn.
     max_earlier: usize,
     result_max_bytes: usize,
+    with_summary: bool,
 }
 
 /// What a request held.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
     /// Messages from before the current turn.
-    pub earlier: usize,
-    pub bytes: usize,
+    earlier: usize,
+    pub message_bytes: usize,
+    /// Those of the system prompt and the tools.
+    pub fixed_bytes: usize,
     longest_result: usize,
+    has_summary: bool,
     pub has_earlier_reasoning: bool,
     pub has_reasoning: bool,
 }
@@ -35,31 +42,29 @@ pub struct ContextRules<'a> {
     pub repair: Rules<'a>,
 }
 
-/// The most recent whole turns that fit. The current turn always goes.
+/// The summary, and the most recent whole turns that fit. The current turn always goes.
 pub fn build<'a>(history: &'a History, rules: &ContextRules) -> (Vec<Exchange<'a>>, Extent) {
-    let messages = &history.messages;
-    let starts_turn = |&at: &usize| messages[at].is_prompt() || messages[at].is_direct_call();
-    let current = (0..messages.len()).rfind(starts_turn).unwrap_or(0);
-    let include = |at: usize| Included {
-        message: &messages[at],
-        with_reasoning: match rules.refused_reasoning {
-            None => true,
+    let (messages, current, limits) = (&history.messages, history.last_turn(), rules.limits);
+    let include = |at: usize| {
+        let is_old = at < current && history.ids[at] <= history.old_up_to;
+        let with_reasoning = match rules.refused_reasoning {
+            None => !is_old,
             Some(RefusedReasoning::Earlier { up_to }) => at > current && history.ids[at] > up_to,
             Some(RefusedReasoning::All) => false,
-        },
-        result_max_bytes: rules.limits.result_max_bytes,
+        };
+        let result_max_bytes = limits.result_max_bytes.min(if is_old { OLD_RESULT_MAX_BYTES } else { usize::MAX });
+        Included { message: &messages[at], with_reasoning, result_max_bytes }
     };
     let included: Vec<_> = (0..messages.len()).map(include).collect();
-    let oldest =
-        current.saturating_sub(rules.limits.max_earlier).max(messages.len().saturating_sub(rules.max_messages));
+    let summary = history.summary.as_ref().filter(|_| limits.with_summary).map(|summary| summary.text.as_str());
+    let from = |start: usize| (start, history::repair(summary, &included[start..], rules.repair));
+
+    let oldest = current.saturating_sub(limits.max_earlier).max(messages.len().saturating_sub(rules.max_messages));
     // Repair may add a message, so a window that looks as if it fits is measured again.
-    let mut windows =
-        (oldest..current).filter(starts_turn).map(|start| (start, history::repair(&included[start..], rules.repair)));
-    let (start, sent) = windows
-        .find(|(_, sent)| sent.len() <= rules.max_messages)
-        .unwrap_or_else(|| (current, history::repair(&included[current..], rules.repair)));
+    let mut windows = (oldest..current).filter(|at| messages[*at].starts_turn()).map(from);
+    let (start, sent) = windows.find(|(_, sent)| sent.len() <= rules.max_messages).unwrap_or_else(|| from(current));
     let extent = Extent::of(&included[start..], current - start, &sent, rules.repair.model);
-    (sent, extent)
+    (sent, Extent { has_summary: summary.is_some(), ..extent })
 }
 
 impl Extent {
@@ -76,30 +81,37 @@ impl Extent {
         };
         Self {
             earlier,
-            bytes: sent.iter().flat_map(|exchange| &exchange.parts).map(Part::bytes).sum(),
+            message_bytes: sent.iter().map(Exchange::bytes).sum(),
             longest_result: included.iter().filter_map(result_bytes).max().unwrap_or(0),
             has_earlier_reasoning: included[..earlier].iter().any(has_reasoning),
             has_reasoning: included.iter().any(has_reasoning),
+            ..Self::default()
         }
+    }
+
+    pub fn is_mostly_one_result(&self) -> bool {
+        self.longest_result > SHORTEST_RESULT.max(self.message_bytes / 2)
     }
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_earlier: usize::MAX, result_max_bytes: usize::MAX }
+        Self { max_earlier: usize::MAX, result_max_bytes: usize::MAX, with_summary: true }
     }
 }
 
 impl Limits {
-    /// Halves the longest results if one makes up half of what was sent, and otherwise the earlier history. `false` if
-    /// nothing is left to take away.
+    /// Takes away half of whatever weighs most. `false` if nothing is left to take away.
     pub fn shrink(&mut self, sent: &Extent) -> bool {
-        let can_cut = sent.longest_result > SHORTEST_RESULT;
-        if can_cut && (sent.earlier == 0 || sent.longest_result > sent.bytes / 2) {
-            self.result_max_bytes = SHORTEST_RESULT.max(sent.longest_result / 2);
-        } else {
+        if sent.earlier > 0 && !sent.is_mostly_one_result() {
             self.max_earlier = sent.earlier / 2;
+        } else if sent.longest_result > SHORTEST_RESULT {
+            self.result_max_bytes = SHORTEST_RESULT.max(sent.longest_result / 2);
+        } else if sent.has_summary {
+            self.with_summary = false;
+        } else {
+            return false;
         }
-        can_cut || sent.earlier > 0
+        true
     }
 }

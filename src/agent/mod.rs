@@ -7,35 +7,39 @@ mod attempt;
 mod call_plan;
 mod closing;
 mod context;
+mod history;
 mod input;
 mod model_call;
 mod opening;
 mod outbox;
 mod output;
 mod progress;
+mod recall;
 mod reply;
 mod screening;
 mod state;
 mod step;
+mod summary;
 mod tool_run;
 mod turn;
 
 use std::sync::Arc;
 
+pub use history::{Archive, History, OLD_RESULT_MAX_BYTES, Summary, weigh};
 pub use input::{Base, ClientTool, InterruptResponse, Opening, Place, Prompt, Response, form_label};
 pub use opening::Opened;
 pub use outbox::{Closed, OutboxReader, Parcel};
-pub use progress::History;
 pub use screening::Screened;
 pub use state::{Approval, State};
+pub use summary::SummaryDue;
 use tokio_util::sync::CancellationToken;
-pub use turn::{Halt, Outcome, Turn};
+pub use turn::{BYTES_PER_TOKEN, Halt, Outcome, Turn};
 
 use crate::{
     config::{ModelSettings, Secrets, ToolSettings},
     intervention::{Policies, ToolLimit},
     model::Model,
-    protocol::Clock,
+    protocol::{Account, Clock, LedgerEntry, Scope, Usage},
     tool::{CallLog, Registry},
 };
 
@@ -55,6 +59,12 @@ pub struct Agent {
 }
 
 impl Agent {
+    fn ledger_entry(&self, scope: &Scope, usage: Usage) -> LedgerEntry {
+        let (user_id, model) = (scope.context.user_id.clone().unwrap_or_default(), self.model.identity.to_string());
+        let account = Account { user_id, agent: "default".into(), model };
+        LedgerEntry { at: self.clock.now(), id: fastrand::i64(0..), account, usage }
+    }
+
     /// The settings that name a tool which is not there. A misspelt approval would otherwise gate nothing, unnoticed.
     pub async fn names_without_tools(&self) -> Vec<String> {
         self.policies.idle_gates(&*self.tools.catalog().await).chain(self.tools.forms_without_target()).collect()

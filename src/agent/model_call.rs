@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::sleep;
 
-use super::{Halt, Turn, context::Extent, reply::Reply, state::RefusedReasoning};
+use super::{Halt, Turn, reply::Reply, state::RefusedReasoning};
 use crate::{
     intervention::Subject,
     model::{Fault, ModelError},
@@ -25,6 +25,7 @@ const LONG_CONVERSATION_BYTES: usize = 8 << 10;
 struct Attempts {
     pauses: ExponentialBackoff,
     tool_changes: usize,
+    has_summarised: bool,
     /// One was refused for no known reason.
     was_refused: bool,
 }
@@ -36,14 +37,16 @@ impl Turn {
         let Some(system) = Box::pin(self.review_system_prompt()).await else { return Ok(self.refuse()) };
         let mut attempts = Attempts::new(self.agent.model_settings.model_max_attempts);
         let outcome = loop {
-            let mut sent = Extent::default();
-            let error = match self.attempt(&system, &mut sent).await {
+            let error = match self.attempt(&system).await {
                 Ok(reply) => break Ok(reply),
                 Err(error) => error,
             };
             let message = self.agent.secrets.redact(error.message.clone());
             self.abandon_attempt(&message);
-            if !self.change_request(&error, &sent, &mut attempts) {
+            if Box::pin(self.summarise_after(&error, &mut attempts)).await {
+                continue;
+            }
+            if !self.change_request(&error, &mut attempts) {
                 let Some(pause) = attempts.pause_after(&error) else { break Err(Halt::failed(error.code(), message)) };
                 sleep(pause).await;
             }
@@ -52,11 +55,18 @@ impl Turn {
         outcome
     }
 
+    /// A summary loses less than halving does, so it is tried first, once.
+    async fn summarise_after(&mut self, error: &ModelError, attempts: &mut Attempts) -> bool {
+        let may_help = error.fault == Fault::Overflow && !self.sent.is_mostly_one_result();
+        may_help && !std::mem::replace(&mut attempts.has_summarised, true) && self.summarise_now().await
+    }
+
     /// Says whether the next attempt will send something that the model is more likely to take.
-    fn change_request(&mut self, error: &ModelError, sent: &Extent, attempts: &mut Attempts) -> bool {
+    fn change_request(&mut self, error: &ModelError, attempts: &mut Attempts) -> bool {
+        let sent = self.sent;
         match error.fault {
-            Fault::Overflow => self.limits.shrink(sent),
-            Fault::StaleReasoning if sent.has_reasoning => self.leave_out_reasoning(sent),
+            Fault::Overflow => self.limits.shrink(&sent),
+            Fault::StaleReasoning if sent.has_reasoning => self.leave_out_reasoning(),
             Fault::Tools => {
                 attempts.tool_changes += 1;
                 attempts.tool_changes <= MAX_TOOL_CHANGES
@@ -64,18 +74,20 @@ impl Turn {
             Fault::Refused | Fault::StaleReasoning if !error.is_worth_repeating() => {
                 attempts.was_refused = true;
                 // Answering without the history is a loss too, so something has to point to it.
-                let may_be_history =
-                    error.may_be_about_content() || sent.bytes >= LONG_CONVERSATION_BYTES || self.state.was_refused;
-                may_be_history && (sent.has_reasoning && self.leave_out_reasoning(sent) || self.limits.shrink(sent))
+                let may_be_history = error.may_be_about_content()
+                    || sent.message_bytes >= LONG_CONVERSATION_BYTES
+                    || self.state.was_refused;
+                may_be_history && (sent.has_reasoning && self.leave_out_reasoning() || self.limits.shrink(&sent))
             }
             _ => false,
         }
     }
 
     /// For the rest of the session, so that it does not meet the same refusal in every turn.
-    fn leave_out_reasoning(&mut self, sent: &Extent) -> bool {
+    fn leave_out_reasoning(&mut self) -> bool {
         let earlier = RefusedReasoning::Earlier { up_to: self.progress.last_message };
-        self.state.refused_reasoning = Some(if sent.has_earlier_reasoning { earlier } else { RefusedReasoning::All });
+        self.state.refused_reasoning =
+            Some(if self.sent.has_earlier_reasoning { earlier } else { RefusedReasoning::All });
         true
     }
 
@@ -92,7 +104,12 @@ impl Turn {
 impl Attempts {
     fn new(max_attempts: usize) -> Self {
         let pauses = ExponentialBuilder::new().with_jitter().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
-        Self { pauses: pauses.with_max_times(max_attempts - 1).build(), tool_changes: 0, was_refused: false }
+        Self {
+            pauses: pauses.with_max_times(max_attempts - 1).build(),
+            tool_changes: 0,
+            has_summarised: false,
+            was_refused: false,
+        }
     }
 
     /// `None` if the same request is not to be sent again.

@@ -8,10 +8,11 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::yield_now, time::Instant};
 
-use super::State;
+use super::{State, SummaryDue};
 use crate::{
     conversation::{Node, TurnRecord},
-    protocol::{Batch, Event, EventId, Framer, Submission, to_json},
+    protocol::{Batch, Event, EventId, Framer, LedgerEntry, Submission, to_json},
+    telemetry::metrics::METRICS,
 };
 
 const FULL_AT_BYTES: usize = 64 << 10;
@@ -29,6 +30,9 @@ struct Shared {
 
 struct Pending {
     framer: Framer,
+    /// What the open attempt has reported so far.
+    open_usage: Option<Box<LedgerEntry>>,
+    ledger: Vec<LedgerEntry>,
     state: Option<String>,
     closed: Option<Box<Closed>>,
     needs_disk: bool,
@@ -39,6 +43,7 @@ struct Pending {
 /// What is to be stored in one write.
 pub struct Parcel {
     pub batch: Batch,
+    pub ledger: Vec<LedgerEntry>,
     pub state: Option<String>,
     pub closed: Option<Box<Closed>>,
     /// It has to reach the disk.
@@ -51,13 +56,23 @@ pub struct Closed {
     pub record: TurnRecord,
     /// With the label to keep it under.
     pub submission: Option<(String, Submission)>,
+    pub summary_due: Option<SummaryDue>,
     pub is_paused: bool,
 }
 
 impl Outbox {
     pub fn after(last: EventId) -> Self {
         let framer = Framer::after(last);
-        let pending = Pending { framer, state: None, closed: None, needs_disk: false, stored: last, has_turn: true };
+        let pending = Pending {
+            framer,
+            open_usage: None,
+            ledger: Vec::new(),
+            state: None,
+            closed: None,
+            needs_disk: false,
+            stored: last,
+            has_turn: true,
+        };
         Self(Arc::new(Shared { pending: Mutex::new(pending), wakes_reader: Notify::new(), wakes_turn: Notify::new() }))
     }
 
@@ -73,6 +88,16 @@ impl Outbox {
     /// It is stored with the next events.
     pub fn save(&self, state: &State) {
         self.0.pending.lock().state = Some(to_json(state));
+    }
+
+    /// A later report of the same attempt replaces it.
+    pub fn note_usage(&self, entry: LedgerEntry) {
+        self.0.pending.lock().open_usage = Some(Box::new(entry));
+    }
+
+    /// The attempt is over. Its usage is stored with the next events.
+    pub fn settle_usage(&self) {
+        self.0.pending.lock().settle_usage();
     }
 
     pub fn close(self, closed: Closed) {
@@ -91,6 +116,15 @@ impl Outbox {
         let last = self.0.pending.lock().framer.last();
         while self.0.pending.lock().stored < last {
             self.0.wakes_turn.notified().await;
+        }
+    }
+}
+
+impl Pending {
+    fn settle_usage(&mut self) {
+        if let Some(entry) = self.open_usage.take() {
+            METRICS.count_tokens(entry.usage);
+            self.ledger.push(*entry);
         }
     }
 }
@@ -136,7 +170,20 @@ impl OutboxReader {
         let mut pending = self.0.pending.lock();
         let batch = pending.framer.take()?;
         let is_durable = std::mem::take(&mut pending.needs_disk) || batch.ends_turn;
-        Some(Parcel { batch, state: pending.state.take(), closed: pending.closed.take(), is_durable })
+        Some(Parcel {
+            batch,
+            ledger: std::mem::take(&mut pending.ledger),
+            state: pending.state.take(),
+            closed: pending.closed.take(),
+            is_durable,
+        })
+    }
+
+    /// For a turn that was dropped before its end. Its model calls are billed all the same.
+    pub fn take_unstored_usage(&self) -> Vec<LedgerEntry> {
+        let mut pending = self.0.pending.lock();
+        pending.settle_usage();
+        std::mem::take(&mut pending.ledger)
     }
 
     /// Tells the turn that the events up to `last` are stored.

@@ -2,21 +2,14 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use super::state::{CallStatus, State, Step};
+use super::{
+    History,
+    state::{CallStatus, State, Step},
+};
 use crate::conversation::{Node, Outline};
 use crate::protocol::{AgentEvent, CallOutcome, Component, Event, EventId, Message, ModelEvent, ToolUse, Usage};
 
-/// The end of the path that a turn is on, oldest first.
-#[derive(Debug, Default)]
-pub struct History {
-    pub messages: Vec<Arc<Message>>,
-    /// For each message, the event that added it.
-    pub ids: Vec<EventId>,
-    /// There may be older ones.
-    pub is_partial: bool,
-}
-
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Progress {
     turn: EventId,
     pub history: History,

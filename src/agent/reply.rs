@@ -232,7 +232,7 @@ impl ReplyBuilder {
     fn unique_id(&self, id: String, history: &History) -> String {
         let blocks = history.messages.iter().flat_map(|message| &message.content).chain(&self.blocks);
         let taken: HashSet<_> = blocks.filter_map(Block::as_call).map(|call| &call.tool_use_id).collect();
-        let may_be_taken = taken.contains(&id) || history.is_partial && id.len() < SHORTEST_RANDOM_ID;
+        let may_be_taken = taken.contains(&id) || history.is_partial() && id.len() < SHORTEST_RANDOM_ID;
         if is_legal_call_id(&id) && !may_be_taken { id } else { ToolUse::new_id() }
     }
 }

@@ -131,7 +131,8 @@ impl Agent {
             CallOutcome::Refused => "refused",
             CallOutcome::Unknown => "unknown",
         };
-        let name = if self.tools.has(&call.name) { &call.name } else { "(unknown)" };
+        let name =
+            if self.tools.has(&call.name) || call.name == super::recall::NAME { &call.name } else { "(unknown)" };
         METRICS.tool_calls.get_or_create(&[("tool", name.into()), ("status", status.into())]).inc();
         if *outcome != CallOutcome::Refused {
             METRICS.tool_time.get_or_create(&[("tool", name.into())]).observe(took.as_secs_f64());

@@ -6,9 +6,10 @@ use tokio::time::Instant;
 
 use super::{
     Agent, ClientTool, History, OutboxReader, State,
-    context::Limits,
+    context::{Extent, Limits},
     outbox::Outbox,
     progress::Progress,
+    recall::{self, Recall},
     reply::{Reply, ReplyBuilder},
     step::StepEnd,
     tool_run::Running,
@@ -18,6 +19,8 @@ use crate::{
     telemetry::{Span, metrics::METRICS},
     tool::{Catalog, Definition},
 };
+
+pub const BYTES_PER_TOKEN: f64 = 4.0;
 
 pub type Outcome = Result<StopReason, Halt>;
 
@@ -49,6 +52,10 @@ pub struct Turn {
     pub(super) state: State,
     pub(super) progress: Progress,
     pub(super) limits: Limits,
+    /// What the latest request held.
+    pub(super) sent: Extent,
+    /// Four, or fewer if the model counted more tokens in that request.
+    pub(super) bytes_per_token: f64,
     pub(super) outbox: Outbox,
     pub(super) span: Span,
     /// When the turn began, until its first delta has been timed.
@@ -78,6 +85,8 @@ impl Turn {
             scope: Arc::new(Scope { session_id, context: state.context.clone() }),
             progress: Progress::new(id, history, &state),
             limits: Limits::default(),
+            sent: Extent::default(),
+            bytes_per_token: BYTES_PER_TOKEN,
             continues: None,
             awaits_first_delta: Some(Instant::now()),
             reply: None,
@@ -116,7 +125,7 @@ impl Turn {
     async fn wait_for_tools_of_open_step(&self) {
         if let Some(step) = &self.progress.step {
             let mut names = step.unfinished_tools();
-            names.retain(|name| self.state.client_tools.iter().all(|tool| tool.name != *name));
+            names.retain(|name| *name != recall::NAME && self.state.client_tools.iter().all(|tool| tool.name != *name));
             self.agent.tools.wait_for(&names).await;
         }
     }
@@ -134,14 +143,29 @@ impl Turn {
         self.progress.has_replayed(self.id..=last)
     }
 
-    /// The server's tools, and those that the caller has brought.
+    /// The server's tools, those that the caller has brought, and `recall` if it is of use.
     pub(super) async fn catalog(&self) -> Arc<Catalog> {
-        let catalog = self.agent.tools.catalog().await;
-        if self.state.client_tools.is_empty() {
-            return catalog;
+        let mut catalog = self.agent.tools.catalog().await;
+        if !self.state.client_tools.is_empty() {
+            let define =
+                |tool: ClientTool| Arc::new(Definition::of_client(tool.name, tool.description, tool.input_schema));
+            catalog = Arc::new(catalog.extended_by(self.state.client_tools.iter().cloned().map(define)));
         }
-        let define = |tool: ClientTool| Arc::new(Definition::of_client(tool.name, tool.description, tool.input_schema));
-        Arc::new(catalog.with_client_tools(self.state.client_tools.iter().cloned().map(define)))
+        if self.offers_recall(&catalog) {
+            let recall = Recall::new(&self.progress.history, self.agent.model_settings.context_max_tokens);
+            catalog = Arc::new(catalog.extended_by([Arc::new(Definition::of(recall))]));
+        }
+        catalog
+    }
+
+    /// Not as the only tool, since a model that is given none may take none.
+    fn offers_recall(&self, catalog: &Catalog) -> bool {
+        let history = &self.progress.history;
+        // After a crash or a pause, the limits that led to a call are gone.
+        let is_called = || self.progress.step.iter().any(|step| step.unfinished_tools().contains(&recall::NAME));
+        self.agent.model_settings.history_max_messages.is_none()
+            && (history.is_partial() || history.old_up_to != 0 || self.limits != Limits::default() || is_called())
+            && catalog.offered_to(&self.scope.context).next().is_some()
     }
 
     pub fn outbox_reader(&self) -> OutboxReader {

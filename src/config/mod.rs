@@ -14,7 +14,7 @@ use clap::{
     error::{ContextKind, ContextValue, ErrorKind},
 };
 pub use environment::{child_environment, load_dot_env, read_text, read_variables, variable};
-pub use model::{Effort, Endpoint, ModelSettings, OpenAiApi, Provider};
+pub use model::{Effort, Endpoint, ModelSettings, OpenAiApi, PromptCache, Provider};
 use reqwest::Url;
 pub use secrets::Secrets;
 pub use values::{Choices, List, http_url};

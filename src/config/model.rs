@@ -75,9 +75,18 @@ pub struct ModelSettings {
     /// A turn stops after this many model calls
     #[arg(long, env, default_value = "20", value_parser = count)]
     pub max_model_calls_per_turn: usize,
-    /// Messages sent to the model, in whole turns; the current turn always goes
-    #[arg(long, env, default_value = "40", value_parser = count)]
-    pub history_max_messages: usize,
+    /// Older turns are summarised to keep a request below this many tokens
+    #[arg(long, env, default_value = "32000", value_parser = within(1..=100_000_000usize))]
+    pub context_max_tokens: usize,
+    /// In place of summaries: messages sent to the model, in whole turns; the current turn always goes
+    #[arg(long, env, value_parser = count)]
+    pub history_max_messages: Option<usize>,
+    /// Whether the model's service is asked to cache the start of each request
+    #[arg(long, env, default_value = "auto", ignore_case = true)]
+    pub prompt_cache: PromptCache,
+    /// Input and output tokens that a user may spend in a UTC day [default: no limit]
+    #[arg(long, env, value_parser = count)]
+    pub user_daily_token_limit: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -96,6 +105,12 @@ pub enum OpenAiApi {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum PromptCache {
+    Auto,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Effort {
     None,
     Low,

@@ -136,6 +136,7 @@ impl From<Refusal> for ApiError {
             Refusal::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "idempotency_key_reused"),
             Refusal::QueueFull => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Refusal::RateLimited(_) => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
+            Refusal::OverBudget(_) => (StatusCode::TOO_MANY_REQUESTS, "budget_exceeded"),
             Refusal::TooManyTurns(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_turns"),
             Refusal::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "damaged_data"),
             Refusal::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
@@ -143,7 +144,7 @@ impl From<Refusal> for ApiError {
             Refusal::StoreFailed => (StatusCode::SERVICE_UNAVAILABLE, "store_failed"),
         };
         let mut error = Self::new(status, code, refusal.to_string());
-        if let Refusal::RateLimited(wait) = refusal {
+        if let Refusal::RateLimited(wait) | Refusal::OverBudget(wait) = refusal {
             error.retry_after_seconds = wait.as_secs_f32().ceil().max(1.0) as u32;
         }
         error

@@ -23,7 +23,7 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Session {
     #[serde(flatten)]
-    summary: SessionSummary,
+    overview: SessionSummary,
     /// The active path, up to `lastEventId`.
     messages: Vec<Message>,
     /// The turns of this page, in order.
@@ -122,7 +122,7 @@ pub async fn read(
         components: drawn.flatten().cloned().collect(),
         paused_step: path.open_step.map(|step| PausedStep { message: step.message, results: step.results }),
         events_url: api.stream_url(&events_url, &session.secret),
-        summary: session.summary.into(),
+        overview: session.overview.into(),
         last_event_id,
     }))
 }

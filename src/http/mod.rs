@@ -23,6 +23,7 @@ mod sse;
 mod token;
 mod tools;
 mod turn_request;
+mod usage;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -68,6 +69,7 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(history::read, sessions::change, sessions::delete))
         .routes(routes!(sessions::events))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(usage::list))
         .routes(routes!(tools::list))
         .routes(routes!(tools::call))
         .routes(routes!(mcp::post, mcp::get, mcp::delete))

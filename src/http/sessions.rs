@@ -22,7 +22,7 @@ use super::{
 use crate::{
     protocol::{Event, Stage, is_blank, plain_text, timestamp},
     session::Caller,
-    store::{Filter, Status, Summary},
+    store::{Filter, Overview, Status},
     telemetry::metrics::METRICS,
 };
 
@@ -96,8 +96,8 @@ pub struct Cancellation {
     cancelled: bool,
 }
 
-impl From<Summary> for SessionSummary {
-    fn from(Summary { id, title, status, created_at, updated_at, .. }: Summary) -> Self {
+impl From<Overview> for SessionSummary {
+    fn from(Overview { id, title, status, created_at, updated_at, .. }: Overview) -> Self {
         Self { id, title, status, created_at: timestamp(created_at), updated_at: timestamp(updated_at) }
     }
 }
@@ -184,9 +184,9 @@ pub async fn change(
         api.sessions.activate(&session, &tracking_id).await?;
     }
     if let Some(title) = title {
-        api.sessions.store.rename(session.summary.key, &title).await?;
+        api.sessions.store.rename(session.overview.key, &title).await?;
     }
-    Ok(Json(api.sessions.find(&caller, &id).await?.summary.into()))
+    Ok(Json(api.sessions.find(&caller, &id).await?.overview.into()))
 }
 
 /// Stop a session's turn, close its streams and remove all of it

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
-    Api, Chunk, Chunks, Family, ModelError, Options, Request,
+    Api, Chunk, Chunks, Family, ModelError, Options, Request, ToolSpec,
     error::error_text,
     history::{Exchange, Part},
     http::Service,
@@ -35,18 +35,21 @@ impl Api for Anthropic {
         if let Some(key) = &self.0.endpoint.key {
             post = post.header("x-api-key", key);
         }
-        let tools = request.tools.iter();
+        let (cache, messages) = (options.cache, request.messages.iter().enumerate());
+        let mut tools: Vec<_> = request.tools.iter().map(|tool| Tool::of(tool)).collect();
+        tools.last_mut().into_iter().for_each(|last| last.cache_control = cache.after_tools.then(cache_mark));
         let body = exact_json(&Body {
             model: &self.0.endpoint.model,
             stream: true,
             max_tokens: options.max_tokens,
             temperature: options.temperature,
             reasoning: options.reasoning,
-            system: request.system,
-            messages: request.messages.iter().map(message).collect(),
-            tools: tools
-                .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.schema })
-                .collect(),
+            system: (!request.system.is_empty()).then(|| match cache.after_system {
+                true => json!([{"type": "text", "text": request.system, "cache_control": cache_mark()}]),
+                false => request.system.into(),
+            }),
+            messages: messages.map(|(at, sent)| message(sent, cache.after_messages.contains(&at))).collect(),
+            tools,
         });
         self.0.stream::<Events>(post.header(CONTENT_TYPE, "application/json").body(body)).await
     }
@@ -65,8 +68,8 @@ struct Body<'a> {
     temperature: Option<f64>,
     #[serde(flatten)]
     reasoning: Map<String, Value>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    system: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<Value>,
     messages: Vec<Message>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
@@ -83,9 +86,21 @@ struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
 }
 
-fn message(exchange: &Exchange) -> Message {
+impl<'a> Tool<'a> {
+    fn of(tool: &'a ToolSpec) -> Self {
+        Self { name: &tool.name, description: &tool.description, input_schema: &tool.schema, cache_control: None }
+    }
+}
+
+fn cache_mark() -> Value {
+    json!({"type": "ephemeral"})
+}
+
+fn message(exchange: &Exchange, is_marked: bool) -> Message {
     let content = exchange.up_to_last_output().iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({"type": "text", "text": text})),
         Part::Reasoning(Reasoning { redacted_content: Some(data), .. }) => {
@@ -99,7 +114,11 @@ fn message(exchange: &Exchange) -> Message {
             Some(json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}))
         }
     });
-    Message { role: exchange.role, content: content.collect() }
+    let mut content: Vec<_> = content.collect();
+    if let Some(last) = content.last_mut().filter(|_| is_marked) {
+        last["cache_control"] = cache_mark();
+    }
+    Message { role: exchange.role, content }
 }
 
 #[derive(Default)]
@@ -197,7 +216,8 @@ impl Tokens {
             cache_read_input_tokens: later.cache_read_input_tokens.or(self.cache_read_input_tokens),
             output_tokens: later.output_tokens.or(self.output_tokens),
         };
-        let input = [self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens];
-        Usage::new(input.into_iter().flatten().map(u64::from).sum(), self.output_tokens.unwrap_or(0).into())
+        let count = |tokens: Option<u32>| u64::from(tokens.unwrap_or(0));
+        let (read, written) = (count(self.cache_read_input_tokens), count(self.cache_creation_input_tokens));
+        Usage::new(count(self.input_tokens) + read + written, count(self.output_tokens)).cached(read, written)
     }
 }

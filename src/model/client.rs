@@ -94,9 +94,11 @@ impl Model {
     /// A correction of the family is kept only once the service has taken the request.
     async fn send_adapting(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
         let (mut family, mut changes) = (*self.family.lock(), Vec::new());
-        let chunks = loop {
-            let refusal = match self.api.send(request, &family, family.options(self.kind, &request)).await {
-                Ok(chunks) => break chunks,
+        let (chunks, has_cache_key) = loop {
+            let options = family.options(self.kind, &request);
+            let has_cache_key = options.cache.key.is_some();
+            let refusal = match self.api.send(request, &family, options).await {
+                Ok(chunks) => break (chunks, has_cache_key),
                 Err(refusal) => refusal,
             };
             let adapted = family.adapted_to(&refusal, self.kind, &request).filter(|_| changes.len() < MAX_ADAPTATIONS);
@@ -108,6 +110,7 @@ impl Model {
             tracing::warn!("{} refused a field of the request. From now on {}", self.identity, changes.join(", and "));
             *self.family.lock() = family;
         }
+        self.family.lock().has_taken_cache_key |= has_cache_key;
         Ok(chunks)
     }
 

@@ -3,6 +3,7 @@
 pub mod anthropic;
 pub mod bedrock;
 pub mod bounds;
+mod cache;
 mod client;
 mod error;
 mod family;
@@ -64,6 +65,18 @@ pub struct Request<'a> {
     pub max_tokens: Option<i32>,
     pub temperature: Option<f64>,
     pub reasoning: Option<Effort>,
+    /// The same for requests that start alike. Without it, nothing is cached.
+    pub cache_key: Option<&'a str>,
+}
+
+impl Request<'_> {
+    pub fn bytes(&self) -> usize {
+        self.tool_bytes() + self.system.len() + self.messages.iter().map(history::Exchange::bytes).sum::<usize>()
+    }
+
+    fn tool_bytes(&self) -> usize {
+        self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.schema.get().len()).sum()
+    }
 }
 
 /// A piece of a reply. Calls are told apart by `slot`, since their pieces may be interleaved.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::{
-    as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, restored, rounded, with_digit_strings,
+    Usage, as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, restored, rounded, with_digit_strings,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -137,14 +137,6 @@ pub enum ResultPart {
     Unknown(Value),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub total_tokens: u64,
-}
-
 impl Message {
     pub fn new(role: Role, content: Vec<Block>) -> Self {
         Self { role, content, tracking_id: super::new_uuid(), metadata: None }
@@ -161,6 +153,10 @@ impl Message {
     /// Something the user said, as opposed to the tool results that share the role.
     pub fn is_prompt(&self) -> bool {
         self.role == Role::User && self.content.iter().any(|block| block.as_text().is_some())
+    }
+
+    pub fn starts_turn(&self) -> bool {
+        self.is_prompt() || self.is_direct_call()
     }
 
     /// The id that a front end gave it, or else its tracking id.
@@ -277,20 +273,6 @@ impl ToolResult {
     pub fn value(&self) -> Value {
         let text = self.text();
         parse_exact(text.as_bytes()).map_or(Value::String(text), with_digit_strings)
-    }
-}
-
-impl Usage {
-    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, total_tokens: input_tokens.saturating_add(output_tokens) }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            total_tokens: self.total_tokens.saturating_add(other.total_tokens),
-        }
     }
 }
 

@@ -8,6 +8,7 @@ mod json;
 mod message;
 mod text;
 mod time;
+mod usage;
 
 pub use batch::{Batch, Framer};
 pub use context::{Context, Scope, plain_text};
@@ -19,7 +20,8 @@ pub use event::*;
 pub use json::{as_text, at_path, exact_json, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
 pub use text::{clip, fingerprint, nearest, new_uuid};
-pub use time::{Clock, Millis, now, timestamp};
+pub use time::{Clock, DAY, Millis, now, timestamp};
+pub use usage::{Account, LedgerEntry, Usage};
 
 /// Rises by one through a whole session, from 1. A turn's id is that of its `session` event.
 pub type EventId = i64;

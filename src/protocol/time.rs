@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 /// Milliseconds since the Unix epoch.
 pub type Millis = i64;
 
+pub const DAY: Millis = 24 * 60 * 60 * 1000;
+
 /// By this machine's clock. A time that another node may compare comes from [`Clock`].
 pub fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()

@@ -125,7 +125,7 @@ impl<'a> Admission<'a> {
         loop {
             let was_known = self.ticket.session().is_some();
             let session = self.sessions.look_up(self.caller, &self.session_id).await?;
-            let key = session.as_ref().map(|session| session.summary.key).inspect(|key| self.ticket.found(*key));
+            let key = session.as_ref().map(|session| session.overview.key).inspect(|key| self.ticket.found(*key));
             if key == self.ticket.session() {
                 return Ok(session);
             }
@@ -150,7 +150,7 @@ impl<'a> Admission<'a> {
             None if first.turn == session.turn => state_of(&session).kind,
             None => TurnKind::default(),
         };
-        let (key, secret) = (session.summary.key, session.secret);
+        let (key, secret) = (session.overview.key, session.secret);
         Ok(Some(Started { key, session_id: first.session_id, secret, turn: first.turn, kind, cursor }))
     }
 
@@ -159,19 +159,23 @@ impl<'a> Admission<'a> {
             return Err(Refusal::ApprovalPending);
         }
         self.sessions.check_opening(self.caller, opening, found.session.as_ref(), &found.state).await?;
+        if opening.kind() != TurnKind::DirectCall {
+            self.sessions.check_budget(found.state.context.user_id.as_ref()).await?;
+        }
         if self.sessions.is_draining() { Err(Refusal::Draining) } else { Ok(()) }
     }
 
     /// Nobody has seen such a pause yet, so the request cannot have been meant to refuse it.
     fn has_paused_since_arrival(&mut self, opening: &Opening, session: Option<&StoredSession>) -> bool {
-        let seen = session.map(|session| (session.turn, session.summary.status));
+        let seen = session.map(|session| (session.turn, session.overview.status));
         let has_changed = *self.first_seen.get_or_insert(seen) != seen;
-        let Some(paused) = session.filter(|session| session.summary.status == Status::Interrupted) else {
+        let Some(paused) = session.filter(|session| session.overview.status == Status::Interrupted) else {
             return false;
         };
         // A slow store can put even the first look after such a pause. All three times are the database's.
         let since_arrival = self.arrived_at + 1..=self.sessions.agent.clock.now();
-        has_changed || matches!(opening, Opening::Messages { .. }) && since_arrival.contains(&paused.summary.updated_at)
+        has_changed
+            || matches!(opening, Opening::Messages { .. }) && since_arrival.contains(&paused.overview.updated_at)
     }
 
     /// Refuses the request, cancels the running turn, or does nothing so that the request waits.
@@ -180,7 +184,7 @@ impl<'a> Admission<'a> {
             // The first of those ahead is about to run, and so does not count as waiting.
             return if found.ahead > MAX_WAITING { Err(Refusal::QueueFull) } else { Ok(()) };
         };
-        let live = self.sessions.live.attach(running.summary.key);
+        let live = self.sessions.live.attach(running.overview.key);
         match self.request.if_busy {
             _ if live.is_unstorable() => return Err(Refusal::StoreFailed),
             IfBusy::Reject => return Err(Refusal::Busy),
@@ -188,7 +192,7 @@ impl<'a> Admission<'a> {
             IfBusy::Cancel if !self.has_cancelled => {
                 // A request that is going to be refused must not cancel anything.
                 self.meter(&found.state)?;
-                self.has_cancelled = self.sessions.store.request_cancel(running.summary.key, running.turn).await?;
+                self.has_cancelled = self.sessions.store.request_cancel(running.overview.key, running.turn).await?;
                 live.signal(running.turn, Signal::Cancel);
             }
             IfBusy::Cancel | IfBusy::Queue => {}
@@ -204,7 +208,7 @@ impl<'a> Admission<'a> {
         }
         // Only the first in the queue watches the session. Whoever leaves the queue calls the next.
         if let (Some(running), 0, None) = (found.running(), found.ahead, &self.turn_ends) {
-            self.turn_ends = Some(self.sessions.live.attach(running.summary.key).turn_ends());
+            self.turn_ends = Some(self.sessions.live.attach(running.overview.key).turn_ends());
             // The turn may have ended before anybody watched.
             return Ok(());
         }

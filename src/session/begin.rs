@@ -33,7 +33,7 @@ impl Beginning<'_> {
             return self.launch(screened, at_head, slot).await;
         }
         let is_branch = base.position.message != session.head.message || self.opening.kind() == TurnKind::Regenerate;
-        if is_branch && session.summary.status == Status::Interrupted {
+        if is_branch && session.overview.status == Status::Interrupted {
             // The paused step is closed on its own branch, which keeps the record of its calls that ran.
             self.launch(Screened::dismissal(), at_head, slot).await?;
             return Ok(None);
@@ -48,7 +48,7 @@ impl Beginning<'_> {
     async fn launch(&self, screened: Screened, base: Base, slot: Slot) -> Result<Option<Started>, Refusal> {
         let Self { sessions, session, request, .. } = *self;
         let (session_id, turn_id) = (self.session_id.to_owned(), session.map_or(0, |session| session.last_event) + 1);
-        let key = session.map_or_else(new_key, |session| session.summary.key);
+        let key = session.map_or_else(new_key, |session| session.overview.key);
         let secret = session.map_or_else(new_secret, |session| session.secret.clone());
         let is_requested = screened.opening != Some(Opening::Dismissal);
         let begin = Begin {
@@ -61,7 +61,7 @@ impl Beginning<'_> {
             labels: if is_requested { sent::labels(&secret, turn_id, self.opening, &screened) } else { Vec::new() },
         };
         let history = match session {
-            Some(session) => sessions.history(session, base.position, self.opening.kind()).await?,
+            Some(session) => sessions.history(session, base.position.message, self.opening.kind()).await?,
             None => History::default(),
         };
         let state = State { base: Some(base.position), ..self.state.clone() };

@@ -21,7 +21,7 @@ impl Sessions {
         session: Option<&StoredSession>,
         state: &State,
     ) -> Result<(), Refusal> {
-        let status = session.map(|session| session.summary.status);
+        let status = session.map(|session| session.overview.status);
         match opening {
             Opening::Messages { place: Place::InPlaceOf(named), .. } | Opening::Regenerate(Some(named)) => {
                 self.check_message(session, named).await

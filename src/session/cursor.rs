@@ -49,7 +49,7 @@ impl Sessions {
                     _ if turn == session.turn => latest_end,
                     // It ended no later than this.
                     _ if turn <= session.kept_after => Some(session.kept_after),
-                    _ => Some(self.store.turn_end(session.summary.key, turn).await?.ok_or(Refusal::NoTurn)?),
+                    _ => Some(self.store.turn_end(session.overview.key, turn).await?.ok_or(Refusal::NoTurn)?),
                 };
                 (after.unwrap_or(0).max(turn - 1), end)
             }
@@ -75,7 +75,7 @@ impl Sessions {
         if position < session.kept_after {
             return Err(Refusal::EventsExpired);
         }
-        let live = self.live.attach(session.summary.key);
+        let live = self.live.attach(session.overview.key);
         live.advance(session.last_event, false);
         if live.runner().is_none() {
             // Events may have come between the reading of the session and now, when nobody was listening.

@@ -8,7 +8,9 @@ mod checks;
 mod control;
 mod cursor;
 mod direct;
+mod history;
 mod leases;
+mod ledger;
 mod live;
 mod page;
 mod queue;
@@ -19,6 +21,7 @@ mod runner;
 mod sent;
 mod slots;
 mod stored;
+mod summaries;
 mod switch;
 mod tree;
 mod upkeep;
@@ -41,9 +44,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use tree::Tree;
 
 use crate::{
-    agent::{Agent, History},
+    agent::Agent,
     config::Settings,
-    conversation::{Position, TurnKind},
     intervention::TurnLimit,
     protocol::{Context, EventId, plain_text},
     store::{Store, StoreError, StoredSession},
@@ -62,6 +64,7 @@ pub struct Sessions {
     queues: Queues,
     turn_limit: TurnLimit,
     slots: Slots,
+    summaries: summaries::Summaries,
     runners: TaskTracker,
     draining: CancellationToken,
     default_context: Context,
@@ -77,6 +80,7 @@ impl Sessions {
             queues: Queues::default(),
             turn_limit: TurnLimit::new(&settings.policies),
             slots: Slots::new(max_turns, settings.server.max_active_turns_per_user),
+            summaries: Default::default(),
             runners: TaskTracker::new(),
             draining: CancellationToken::new(),
             default_context: settings.access.default_execution_context.clone().unwrap_or_default(),
@@ -105,8 +109,8 @@ impl Sessions {
     }
 
     pub async fn delete(&self, session: &StoredSession) -> Result<(), Refusal> {
-        self.store.delete(session.summary.key).await?;
-        self.live.get(session.summary.key).inspect(|live| live.vanish());
+        self.store.delete(session.overview.key).await?;
+        self.live.get(session.overview.key).inspect(|live| live.vanish());
         Ok(())
     }
 
@@ -115,20 +119,14 @@ impl Sessions {
         if !session.is_running() || only.is_some_and(|turn| turn != session.turn) {
             return Ok(false);
         }
-        let live = self.live.attach(session.summary.key);
+        let live = self.live.attach(session.overview.key);
         let mut turn_ends = live.turn_ends();
         // Through the store, so that it holds whichever process has the turn, now or later.
-        let is_cancelled = self.store.request_cancel(session.summary.key, session.turn).await?;
+        let is_cancelled = self.store.request_cancel(session.overview.key, session.turn).await?;
         if is_cancelled {
             live.signal(session.turn, Signal::Cancel);
             timeout(CANCEL_WAIT, turn_ends.next()).await.ok();
         }
         Ok(is_cancelled)
-    }
-
-    /// The messages that a turn which begins at `base` may send. Only one that brings a question can do without the last.
-    async fn history(&self, session: &StoredSession, base: Position, kind: TurnKind) -> Result<History, StoreError> {
-        let needs_prompt = !matches!(kind, TurnKind::Message | TurnKind::DirectCall);
-        self.tree(session).history(base.message, self.agent.model_settings.history_max_messages, needs_prompt).await
     }
 }

@@ -121,7 +121,7 @@ impl Tree<'_> {
         let names: Vec<_> = forms.keys().cloned().collect();
         for label in self.store.labels(self.key(), &names).await? {
             if let Some(form) = forms.get_mut(&label.name) {
-                form.submission = read_stored(&self.session.summary.id, "submission", &label.value);
+                form.submission = read_stored(&self.session.overview.id, "submission", &label.value);
             }
         }
         Ok(())

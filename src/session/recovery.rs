@@ -102,13 +102,14 @@ impl Runner {
     async fn try_reload(&self) -> Result<Option<Reloaded>, StoreError> {
         let (sessions, id) = (&self.sessions, self.control.turn);
         let is_ours = |found: &StoredSession| {
-            (found.summary.key, found.turn, found.summary.status) == (self.live.key, id, Status::Running)
+            (found.overview.key, found.turn, found.overview.status) == (self.live.key, id, Status::Running)
         };
         let Some(session) = sessions.store.find(&self.session_id).await?.filter(is_ours) else { return Ok(None) };
         let state: Option<State> = read_stored(&self.session_id, "state", &session.state);
         let base = state.as_ref().and_then(|state| state.base).unwrap_or(session.head);
         // Format 1 does not say whether the turn has a question of its own.
-        let history = self.unless_damaged(sessions.history(&session, base, TurnKind::Retry).await)?;
+        let kind = state.as_ref().filter(|state| state.base.is_some()).map_or(TurnKind::Retry, |state| state.kind);
+        let history = self.unless_damaged(sessions.history(&session, base.message, kind).await)?;
         let has_start = state.is_some() && history.is_some();
 
         let (state, history) = (State { base: Some(base), ..state.unwrap_or_default() }, history.unwrap_or_default());

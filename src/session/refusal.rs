@@ -56,6 +56,8 @@ pub enum Refusal {
     KeyReused,
     #[error("This user has started too many turns (RATE_LIMIT_TURNS_PER_MINUTE). Try again after Retry-After.")]
     RateLimited(Duration),
+    #[error("This user has spent today's tokens (USER_DAILY_TOKEN_LIMIT). Try again after midnight, UTC.")]
+    OverBudget(Duration),
     #[error("This user already has {0} running turns (MAX_ACTIVE_TURNS_PER_USER). Wait for one to end, or cancel one.")]
     TooManyTurns(usize),
     #[error("The server is running as many turns as it may (MAX_ACTIVE_TURNS, ulimit -n). Try again shortly.")]

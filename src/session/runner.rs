@@ -12,11 +12,12 @@ use tracing::Instrument;
 use super::{
     STORE_RETRY_PAUSE, STORE_WAIT, Sessions,
     control::{Control, Signal},
+    ledger,
     live::LiveSession,
     slots::Slot,
 };
 use crate::{
-    agent::{Base, Closed, Halt, Opened, OutboxReader, Parcel, Screened, Turn},
+    agent::{Base, Closed, Halt, Opened, OutboxReader, Parcel, Screened, SummaryDue, Turn},
     conversation::{Node, Position},
     protocol::{EventId, to_json},
     store::{Begin, End, Label, Lease, Status, StoreError, StoredMessage, StoredTurn, Write},
@@ -31,6 +32,7 @@ pub struct Runner {
     pub(super) live: Arc<LiveSession>,
     pub(super) control: Arc<Control>,
     slot: Option<Slot>,
+    summary_due: Option<Box<SummaryDue>>,
 }
 
 /// Why a turn's events can no longer be stored.
@@ -43,7 +45,7 @@ pub enum Broken {
 impl Runner {
     pub fn new(sessions: &Arc<Sessions>, session_id: String, lease: Lease, turn: EventId, slot: Slot) -> Self {
         let (live, control) = (sessions.live.attach(lease.session), Control::new(lease, turn));
-        Self { sessions: sessions.clone(), session_id, live, control, slot: Some(slot) }
+        Self { sessions: sessions.clone(), session_id, live, control, slot: Some(slot), summary_due: None }
     }
 
     /// Opens a new turn and runs it, in a task that outlives the request. Returns once the opening is stored, or
@@ -101,6 +103,7 @@ impl Runner {
             Err(Broken::Fenced) => tracing::info!("The turn's session was deleted, or another node has taken the turn"),
             Err(Broken::Store(error)) => Box::pin(self.fail_when_possible(error)).await,
         }
+        Box::pin(ledger::add(&*self.sessions.store, &outbox.take_unstored_usage())).await;
     }
 
     /// Stores what the turn emits, until the turn is gone.
@@ -132,18 +135,22 @@ impl Runner {
         if write.batch.ends_turn {
             // Before anyone can see the end, and ask for the slot again.
             self.slot = None;
+            if let Some(due) = self.summary_due.take() {
+                self.sessions.summarise_later(self.session_id.clone(), self.live.key, *due);
+            }
         }
         self.live.publish(write.batch.clone());
         outbox.confirm(write.batch.last);
     }
 
     pub(super) fn to_write(
-        &self,
-        Parcel { batch, state, closed, is_durable }: Parcel,
+        &mut self,
+        Parcel { batch, ledger, state, closed, is_durable }: Parcel,
         begin: Option<Begin>,
     ) -> Arc<Write> {
+        self.summary_due = closed.as_ref().and_then(|closed| closed.summary_due.clone()).map(Box::new);
         let (lease, turn, end) = (self.control.lease, self.control.turn, closed.map(|closed| to_end(*closed)));
-        Arc::new(Write { lease, turn, begin, batch, state, end, is_durable })
+        Arc::new(Write { lease, turn, begin, batch, ledger, state, end, is_durable })
     }
 }
 
@@ -179,7 +186,7 @@ async fn act(mut turn: Box<Turn>, control: Arc<Control>, can_hand_over: bool) ->
     Ok(Acted::ToTheEnd)
 }
 
-fn to_end(Closed { added, record, submission, is_paused }: Closed) -> End {
+fn to_end(Closed { added, record, submission, is_paused, .. }: Closed) -> End {
     let to_row = |Node { id, parent, turn, message, components }| StoredMessage {
         id,
         parent,

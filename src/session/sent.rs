@@ -58,7 +58,7 @@ impl Tree<'_> {
         let mut labels = self.store.labels(self.key(), &ids_by_name.keys().cloned().collect::<Vec<_>>()).await?;
         labels.sort_by_key(|label| label.turn);
         for Label { name, turn, value } in labels {
-            let sent = read_stored::<Sent>(&self.session.summary.id, "message id", &value);
+            let sent = read_stored::<Sent>(&self.session.overview.id, "message id", &value);
             if let Some((id, sent)) = ids_by_name.get(&name).zip(sent) {
                 known.entry(id.to_string()).or_default().push(Sent { turn, ..sent });
             }

@@ -6,7 +6,7 @@ use crate::{agent::State, protocol::from_stored, store::StoredSession};
 
 /// A session whose state is damaged loses its paused step and its last context, but not its owner or its messages.
 pub fn state_of(session: &StoredSession) -> State {
-    read_stored(&session.summary.id, "state", &session.state).unwrap_or_default()
+    read_stored(&session.overview.id, "state", &session.state).unwrap_or_default()
 }
 
 pub fn read_stored<T: DeserializeOwned>(session_id: &str, what: &str, json: &str) -> Option<T> {

@@ -12,7 +12,7 @@ use crate::{
 impl Sessions {
     /// Makes the newest branch through that message active.
     pub async fn activate(&self, session: &StoredSession, tracking_id: &str) -> Result<(), Refusal> {
-        if session.summary.status != Status::Idle {
+        if session.overview.status != Status::Idle {
             return Err(Refusal::CannotSwitch);
         }
         let tree = self.tree(session);
@@ -31,24 +31,25 @@ impl Sessions {
             count => self.tree(session).nodes_up_to(target.message, count, PAGE.bytes).await?,
         };
         let write = Arc::new(Write {
-            lease: Lease::new(session.summary.key),
+            lease: Lease::new(session.overview.key),
             turn: session.last_event + 1,
             begin: Some(Begin { previous_turn: Some(session.turn), ..Begin::default() }),
             batch: self.announce_switch(session, fork.leaving, joining),
             state: Some(session.state.clone()),
             end: Some(End::at(target)),
+            ledger: Vec::new(),
             is_durable: true,
         });
         let is_stored = self.store.write(&write).await?;
         if is_stored {
-            self.live.attach(session.summary.key).publish(write.batch.clone());
+            self.live.attach(session.overview.key).publish(write.batch.clone());
         }
         Ok(is_stored)
     }
 
     /// A client that only follows the messages that are added and removed stays right.
     fn announce_switch(&self, session: &StoredSession, leaving: Vec<String>, joining: Vec<Node>) -> Batch {
-        let (session_id, turn_id) = (session.summary.id.clone(), session.last_event + 1);
+        let (session_id, turn_id) = (session.overview.id.clone(), session.last_event + 1);
         let mut framer = Framer::after(session.last_event);
         framer.push(&Event::Session(TurnStart { session_id: session_id.clone(), turn_id, continues: None }));
         let added = joining.into_iter().map(|node| AgentEvent::MessageAdded { message: node.message });

@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use super::{Refusal, Sessions, read_stored};
 use crate::{
-    agent::History,
     conversation::{Node, Position, TurnRecord},
     protocol::{EventId, Message, Role, plain_text},
     store::{Key, Result, Select, Store, StoredMessage, StoredSession},
 };
 
-/// Bounds what a turn reads to find its question, however long it is since the user last spoke.
-const MAX_SINCE_PROMPT: usize = 10_000;
 const FIRST_READ: usize = 8;
 const LARGEST_READ: usize = 1000;
 const READ_MAX_BYTES: usize = 4 << 20;
@@ -38,6 +35,11 @@ impl Sessions {
 }
 
 impl Ancestors<'_> {
+    /// For a walk that is likely to go this far.
+    pub fn reading(self, read_size: usize) -> Self {
+        Self { read_size, ..self }
+    }
+
     pub async fn next(&mut self) -> Result<Option<Node>> {
         if self.unread.is_empty() {
             self.unread = self.tree.nodes_up_to(self.next_id, self.read_size, READ_MAX_BYTES).await?;
@@ -60,7 +62,7 @@ impl Ancestors<'_> {
 
 impl<'a> Tree<'a> {
     pub fn key(self) -> Key {
-        self.session.summary.key
+        self.session.overview.key
     }
 
     pub fn is_running(self) -> bool {
@@ -108,31 +110,11 @@ impl<'a> Tree<'a> {
             return Ok(Vec::new());
         }
         let records = self.store.turn_records(self.key(), first, last).await?;
-        Ok(records.iter().filter_map(|json| read_stored(&self.session.summary.id, "turn", json)).collect())
-    }
-
-    /// The last `limit` messages up to `last`. With `needs_prompt`, it goes further back if the user's last is not
-    /// among them.
-    pub(super) async fn history(self, last: EventId, limit: usize, needs_prompt: bool) -> Result<History> {
-        let mut nodes = self.nodes_up_to(last, limit, usize::MAX).await?;
-        if needs_prompt && !nodes.iter().any(|node| node.message.is_prompt()) {
-            let (mut ancestors, mut older) =
-                (self.ancestors(nodes.first().map_or(0, |oldest| oldest.parent)), Vec::new());
-            while older.len() < MAX_SINCE_PROMPT
-                && !older.last().is_some_and(|oldest: &Node| oldest.message.is_prompt())
-                && let Some(node) = ancestors.next().await?
-            {
-                older.push(node);
-            }
-            nodes.splice(..0, older.into_iter().rev());
-        }
-        let is_partial = nodes.first().is_some_and(|oldest| oldest.parent != 0);
-        let (ids, messages) = nodes.into_iter().map(|node| (node.id, node.message)).unzip();
-        Ok(History { messages, ids, is_partial })
+        Ok(records.iter().filter_map(|json| read_stored(&self.session.overview.id, "turn", json)).collect())
     }
 
     fn decode(self, rows: Vec<StoredMessage>) -> Vec<Node> {
-        let session_id = &self.session.summary.id;
+        let session_id = &self.session.overview.id;
         let node = |StoredMessage { id, parent, turn, tracking_id, message, components }| {
             // A damaged message keeps its place, so that the path through it holds.
             let empty = || Arc::new(Message { tracking_id, ..Message::new(Role::Assistant, Vec::new()) });

@@ -3,7 +3,7 @@
 mod memory;
 mod sql;
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::{
     config::{StartError, StoreSettings},
     conversation::Position,
-    protocol::{Batch, Clock, EventId, Millis, now},
+    protocol::{Account, Batch, Clock, EventId, LedgerEntry, Millis, Usage, now},
 };
 
 /// A read of the log ends with the batch that reaches either of these.
@@ -20,6 +20,7 @@ const PAGE_BATCHES: usize = 256;
 const PAGE_BYTES: usize = 128 << 10;
 /// In one read. Turns that add no message could otherwise make it any length.
 const MAX_TURN_RECORDS: usize = 10_000;
+pub const USAGE_PAGE: usize = 10_000;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -31,7 +32,7 @@ pub trait Store: Send + Sync {
     async fn find_keyed(&self, key: &str) -> Result<Option<KeyedTurn>>;
 
     /// Newest activity first.
-    async fn list(&self, filter: &Filter) -> Result<Vec<Summary>>;
+    async fn list(&self, filter: &Filter) -> Result<Vec<Overview>>;
 
     /// Fails while the store is away.
     async fn count(&self) -> Result<u64>;
@@ -53,6 +54,18 @@ pub trait Store: Send + Sync {
     async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>>;
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>>;
+
+    /// The summary whose last message is the newest up to `last`, on any branch, with that message.
+    async fn summary_up_to(&self, session: Key, last: EventId) -> Result<Option<(EventId, String)>>;
+
+    /// `false` if the session is gone. An earlier summary up to the same message stays.
+    async fn add_summary(&self, session: Key, last_message: EventId, json: &str) -> Result<bool>;
+
+    /// Safe to repeat.
+    async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()>;
+
+    /// In the order of days and accounts, and at most [`USAGE_PAGE`].
+    async fn usage(&self, filter: &UsageFilter) -> Result<Vec<DayUsage>>;
 
     /// A page of the batches that end after `after`.
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>>;
@@ -189,7 +202,7 @@ pub enum Status {
 }
 
 #[derive(Clone, Debug)]
-pub struct Summary {
+pub struct Overview {
     pub key: Key,
     pub id: String,
     pub title: String,
@@ -200,7 +213,7 @@ pub struct Summary {
 
 #[derive(Clone, Debug)]
 pub struct StoredSession {
-    pub summary: Summary,
+    pub overview: Overview,
     pub owner: Option<String>,
     /// Signs stream tokens.
     pub secret: Vec<u8>,
@@ -217,7 +230,7 @@ pub struct StoredSession {
 
 impl StoredSession {
     pub fn is_running(&self) -> bool {
-        self.summary.status == Status::Running
+        self.overview.status == Status::Running
     }
 }
 
@@ -227,6 +240,20 @@ pub struct Filter {
     /// Only sessions whose time of update and key come before these.
     pub before: (Millis, Key),
     pub limit: usize,
+}
+
+pub struct UsageFilter {
+    pub user_id: Option<String>,
+    /// Since the Unix epoch.
+    pub days: RangeInclusive<i64>,
+    pub skip: usize,
+}
+
+pub struct DayUsage {
+    pub day: i64,
+    pub account: Account,
+    pub calls: u64,
+    pub usage: Usage,
 }
 
 /// A message in the tree. It and the components that its calls drew are JSON.
@@ -286,6 +313,8 @@ pub struct Write {
     pub turn: EventId,
     pub begin: Option<Begin>,
     pub batch: Batch,
+    /// Stored even if the lease no longer holds, since those model calls were made.
+    pub ledger: Vec<LedgerEntry>,
     /// Always there when a turn begins or ends.
     pub state: Option<String>,
     pub end: Option<End>,

@@ -7,9 +7,12 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use crate::protocol::Usage;
+
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 type Labels<const N: usize> = [(&'static str, String); N];
+type FixedLabel = [(&'static str, &'static str); 1];
 
 pub struct Metrics {
     pub turns: Family<Labels<1>, Counter>,
@@ -18,7 +21,9 @@ pub struct Metrics {
     pub resumes: Counter,
     pub recoveries: Counter,
     pub first_token: Histogram,
-    pub tokens: Family<[(&'static str, &'static str); 1], Counter>,
+    tokens: Family<FixedLabel, Counter>,
+    cached_tokens: Family<FixedLabel, Counter>,
+    pub summaries: Family<FixedLabel, Counter>,
     pub tool_calls: Family<Labels<2>, Counter>,
     pub tool_time: Family<Labels<1>, Histogram, fn() -> Histogram>,
     pub interventions: Family<Labels<3>, Counter>,
@@ -44,6 +49,13 @@ impl Metrics {
             recoveries: add(to, "recoveries", "Turns taken up from another process", Counter::default()),
             first_token: add(to, "time_to_first_token_seconds", "From a turn's start to its first delta", seconds()),
             tokens: add(to, "tokens", "Tokens that the model reported", Family::default()),
+            cached_tokens: add(
+                to,
+                "cached_tokens",
+                "Input tokens read from or written to the prompt cache",
+                Family::default(),
+            ),
+            summaries: add(to, "summaries", "Summaries that were written or failed", Family::default()),
             tool_calls: add(to, "tool_calls", "Tool calls, by tool and status", Family::default()),
             tool_time: add(to, "tool_call_duration_seconds", "Time that tools ran", by_tool),
             interventions: add(to, "interventions", "Policy decisions other than to proceed", Family::default()),
@@ -51,6 +63,13 @@ impl Metrics {
             mcp_server_up: add(to, "mcp_server_up", "1 while an MCP server is connected", Family::default()),
             registry,
         }
+    }
+
+    pub fn count_tokens(&self, usage: Usage) {
+        self.tokens.get_or_create(&[("type", "input")]).inc_by(usage.input_tokens);
+        self.tokens.get_or_create(&[("type", "output")]).inc_by(usage.output_tokens);
+        self.cached_tokens.get_or_create(&[("type", "read")]).inc_by(usage.cache_read_input_tokens);
+        self.cached_tokens.get_or_create(&[("type", "write")]).inc_by(usage.cache_write_input_tokens);
     }
 
     pub fn open_metrics(&self) -> String {

@@ -90,6 +90,11 @@ impl Span {
         Self(self.0.with_span(span.start_with_context(tracer, &self.0)))
     }
 
+    /// A parent for spans that start after this one has ended. It does not keep this one open.
+    pub fn detached(&self) -> Self {
+        Self(Context::new().with_remote_span_context(self.0.span().span_context().clone()))
+    }
+
     pub fn set<V: Into<Value>>(&self, key: &'static str, value: impl FnOnce() -> V) {
         if self.0.span().is_recording() {
             self.0.span().set_attribute(KeyValue::new(key, value()));
@@ -107,6 +112,14 @@ impl Span {
         let count = |tokens| i64::try_from(tokens).unwrap_or(i64::MAX);
         self.set("gen_ai.usage.input_tokens", || count(usage.input_tokens));
         self.set("gen_ai.usage.output_tokens", || count(usage.output_tokens));
+        for (key, tokens) in [
+            ("gen_ai.usage.cache_read.input_tokens", usage.cache_read_input_tokens),
+            ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_input_tokens),
+        ] {
+            if tokens > 0 {
+                self.set(key, || count(tokens));
+            }
+        }
         self.set("gen_ai.response.finish_reasons", || {
             Value::Array(vec![StringValue::from(wire_name(stop_reason))].into())
         });

@@ -61,11 +61,11 @@ impl Catalog {
                 catalog.mount(name, form, Some(target));
             }
         }
-        catalog.with_client_tools(clients.cloned())
+        catalog.extended_by(clients.cloned())
     }
 
-    /// A server's tool keeps its name, and a client's tool of that name is left out.
-    pub fn with_client_tools(&self, tools: impl IntoIterator<Item = Arc<Definition>>) -> Self {
+    /// Any of `tools` whose name is taken is left out.
+    pub fn extended_by(&self, tools: impl IntoIterator<Item = Arc<Definition>>) -> Self {
         let mut catalog = Self(self.0.clone());
         for tool in tools.into_iter().filter(|tool| !self.has(&tool.name)) {
             catalog.mount(tool.name.clone(), &tool, None);
@@ -97,8 +97,14 @@ impl Catalog {
         self.all().filter(|tool| tool.is_offered_to(context))
     }
 
+    /// In an order that does not depend on how a server or a client lists its tools, which would defeat the prompt cache.
     pub fn specs_for(&self, context: &Context) -> Vec<Arc<ToolSpec>> {
-        self.offered_to(context).map(|tool| tool.spec.clone()).collect()
+        let mut tools: Vec<_> = self.offered_to(context).collect();
+        tools.sort_by_key(|&tool| {
+            let (is_for_client, server) = (tool.definition.is_for_client(), tool.definition.server.as_deref());
+            (is_for_client, server, (is_for_client || server.is_some()).then(|| tool.name()))
+        });
+        tools.into_iter().map(|tool| tool.spec.clone()).collect()
     }
 
     /// For a caller without the role, the tool does not exist.

@@ -37,6 +37,14 @@ mod contract {
     mod sessions;
 }
 
+/// Long conversations, and what they cost.
+mod context {
+    mod cache;
+    mod recall;
+    mod summaries;
+    mod usage;
+}
+
 /// What a database adds.
 mod durable {
     mod damage;

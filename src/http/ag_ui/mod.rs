@@ -59,7 +59,7 @@ impl Api {
         if !done.interrupts.is_empty() {
             done.stop_reason = StopReason::Interrupt;
         }
-        let run = Run::catching_up(session.map_or(0, |session| session.summary.key), input, messages);
+        let run = Run::catching_up(session.map_or(0, |session| session.overview.key), input, messages);
         let empty_turn = [Event::Session(TurnStart::default()), Event::Done(done)];
         let first = if cursor.is_some() { Vec::new() } else { empty_turn.into() };
         Ok(frontend::stream(run, &self.sessions, session_id, first, cursor))

@@ -89,8 +89,8 @@ impl Api {
             Some(last_turn) => (None, last_turn),
             None => return Ok(None),
         };
-        let chunks = Chunks::new(session.summary.key, last_turn, None);
-        Ok(Some(self.stream_chunks(session.summary.id.clone(), chunks, ended, cursor)))
+        let chunks = Chunks::new(session.overview.key, last_turn, None);
+        Ok(Some(self.stream_chunks(session.overview.id.clone(), chunks, ended, cursor)))
     }
 
     /// A request that is posted again gets the answer that it was first given, if that is still the latest.

@@ -24,7 +24,7 @@ pub async fn history<F: FrontEnd>(
     session: &StoredSession,
     before: Option<EventId>,
 ) -> Result<(Vec<Value>, Option<EventId>), Refusal> {
-    let (tree, key) = (sessions.tree(session), session.summary.key);
+    let (tree, key) = (sessions.tree(session), session.overview.key);
     let (mut path, opening) = match before {
         Some(_) => (tree.page(before, HISTORY_PAGE).await?, Vec::new()),
         None => (tree.page_below_running_turn(HISTORY_PAGE).await?, tree.opening_events().await?),
@@ -69,7 +69,7 @@ impl<F: FrontEnd> Translated<F> {
         let Some(place) = self.front_end.needs_history(event) else { return Ok(()) };
         // After a deletion, the id may name another user's session.
         let found = self.sessions.store.find(&self.session_id).await?;
-        let session = found.filter(|found| Some(found.summary.key) == self.key).ok_or(Refusal::NoSession)?;
+        let session = found.filter(|found| Some(found.overview.key) == self.key).ok_or(Refusal::NoSession)?;
         *place = Some(Box::pin(history::<F>(&self.sessions, &session, None)).await?.0);
         Ok(())
     }

@@ -43,6 +43,7 @@ struct ToolConfig<'a> {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Tool<'a> {
     ToolSpec { name: &'a str, description: &'a str, input_schema: Schema<'a> },
+    CachePoint(Value),
 }
 
 #[derive(Serialize)]
@@ -56,18 +57,21 @@ pub fn write(request: Request, family: &Family, options: Options) -> String {
         description: &tool.description,
         input_schema: Schema { json: &tool.schema },
     });
+    let (cache, mark) = (options.cache, || json!({"type": "default"}));
+    let mark_block = |is_marked: bool| is_marked.then(|| json!({"cachePoint": mark()}));
+    let message = |(at, sent): (usize, &Exchange)| {
+        let blocks = sent.up_to_last_output().iter().filter_map(|part| block(part, family));
+        json!({"role": sent.role, "content": Value::from_iter(blocks.chain(mark_block(cache.after_messages.contains(&at))))})
+    };
+    let system = (!request.system.is_empty()).then(|| json!({"text": request.system}));
+    let tools = tools.chain(cache.after_tools.then(|| Tool::CachePoint(mark()))).collect();
     exact_json(&Body {
-        system: Vec::from_iter((!request.system.is_empty()).then(|| json!({"text": request.system}))),
-        messages: request.messages.iter().map(|exchange| message(exchange, family)).collect(),
-        tool_config: (!request.tools.is_empty()).then(|| ToolConfig { tools: tools.collect() }),
+        system: system.into_iter().chain(mark_block(cache.after_system)).collect(),
+        messages: request.messages.iter().enumerate().map(message).collect(),
+        tool_config: (!request.tools.is_empty()).then_some(ToolConfig { tools }),
         inference_config: InferenceConfig { max_tokens: options.max_tokens, temperature: options.temperature },
         additional_model_request_fields: options.reasoning,
     })
-}
-
-fn message(exchange: &Exchange, family: &Family) -> Value {
-    let content: Value = exchange.up_to_last_output().iter().filter_map(|part| block(part, family)).collect();
-    json!({"role": exchange.role, "content": content})
 }
 
 fn block(part: &Part, family: &Family) -> Option<Value> {

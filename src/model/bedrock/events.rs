@@ -63,6 +63,7 @@ fn delta(slot: usize, piece: ContentBlockDelta) -> Chunk {
 /// Bedrock counts cached input apart from the rest.
 fn usage(tokens: TokenUsage) -> Usage {
     let count = |tokens: i32| u64::try_from(tokens).unwrap_or(0);
-    let input = [Some(tokens.input_tokens), tokens.cache_read_input_tokens, tokens.cache_write_input_tokens];
-    Usage::new(input.into_iter().flatten().map(count).sum(), count(tokens.output_tokens))
+    let [read, written] =
+        [tokens.cache_read_input_tokens, tokens.cache_write_input_tokens].map(|tokens| tokens.map_or(0, count));
+    Usage::new(count(tokens.input_tokens) + read + written, count(tokens.output_tokens)).cached(read, written)
 }

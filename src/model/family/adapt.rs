@@ -1,6 +1,6 @@
 //! No table knows every model. When a service refuses a field by name, its family is corrected.
 
-use super::{ApiKind, Control, Echo, Family, Temperature};
+use super::{ApiKind, Cache, Control, Echo, Family, Temperature};
 use crate::{
     config::Effort,
     model::{Fault, ModelError, Request, history::Exchange},
@@ -26,10 +26,18 @@ const UNSUPPORTED: &[&str] = &[
 impl Family {
     /// The family that may not meet this refusal, and what is different about it.
     pub fn adapted_to(&self, refusal: &ModelError, api: ApiKind, request: &Request) -> Option<(Self, &'static str)> {
+        let (mut next, sent) = (*self, self.options(api, request));
+        let uncached = (Self { cache: Cache::None, ..*self }, "it is not asked to cache");
+        // Bedrock says this with 403, though access is not what is lacking.
+        if !sent.cache.is_empty()
+            && !refusal.is_worth_repeating()
+            && refusal.mentions(&["cachepoint", "cache_", "caching"])
+        {
+            return Some(uncached);
+        }
         if !matches!(refusal.fault, Fault::Refused | Fault::StaleReasoning) {
             return None;
         }
-        let (mut next, sent) = (*self, self.options(api, request));
         let refuses = |field: &str| refusal.mentions(&[field]) && refusal.mentions(UNSUPPORTED);
         let is_about_history =
             refusal.fault == Fault::StaleReasoning && request.messages.iter().any(Exchange::has_reasoning);
@@ -59,7 +67,8 @@ impl Family {
             next.reasoning = self.next_control(refusal, request.reasoning);
             if next.reasoning == Control::None { "REASONING is not sent" } else { "REASONING is sent in another form" }
         } else {
-            return None;
+            // A server that is only like OpenAI's may refuse a field that it does not know, and not say which.
+            return Some(uncached).filter(|_| sent.cache.key.is_some() && !self.has_taken_cache_key);
         };
         (next != *self).then_some((next, change))
     }

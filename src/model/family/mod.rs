@@ -38,6 +38,19 @@ pub struct Family {
     pub needs_nine_character_ids: bool,
     pub needs_plain_schemas: bool,
     pub max_tools: usize,
+    pub cache: Cache,
+    pub has_taken_cache_key: bool,
+}
+
+/// How a model is asked to cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cache {
+    None,
+    MarksAnywhere,
+    /// In the system prompt and after a user's text, but not among tools or beside their results.
+    MarksAfterText,
+    MarkOnRequest,
+    Key,
 }
 
 /// When a model takes a temperature.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{ApiKind, Control, Family, Temperature};
 use crate::{
     config::Effort,
-    model::{Request, history::Part},
+    model::{Request, cache::CacheMarks, history::Part},
     protocol::Role,
 };
 
@@ -17,6 +17,7 @@ pub struct Options {
     pub max_tokens: Option<i32>,
     pub temperature: Option<f64>,
     pub reasons: bool,
+    pub cache: CacheMarks,
     /// Fields for the top of the body, or on Bedrock for `additionalModelRequestFields`.
     pub reasoning: Map<String, Value>,
 }
@@ -43,6 +44,7 @@ impl Family {
             max_tokens: Some(max_tokens).filter(|_| (self.reasoning, effort) != (Control::Nova, Some(Effort::High))),
             temperature: request.temperature.filter(|_| takes_temperature),
             reasons,
+            cache: CacheMarks::of(request, self.cache),
             reasoning: serde_json::from_value(reasoning).unwrap_or_default(),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{
     ApiKind::{self, Anthropic, Bedrock, Chat, Responses},
-    Control, Echo, Family, Temperature,
+    Cache, Control, Echo, Family, Temperature,
 };
 use crate::model::thinking::Tags;
 
@@ -47,12 +47,13 @@ const MODELS: &[(&[&str], Row)] = &[
 /// Domains, and what a service there changes for every model.
 const SERVICES: &[(&[&str], Row)] = &[
     (&["openai.com", "openai.azure.com"], |family, _| {
-        (family.limit_field, family.max_tools) = ("max_completion_tokens", 128);
+        (family.limit_field, family.max_tools, family.has_taken_cache_key) = ("max_completion_tokens", 128, true);
     }),
+    (&["googleapis.com"], |family, _| family.cache = Cache::None),
     (&["deepseek.com"], |family, _| (family.echo, family.max_tools) = (Echo::ReasoningContent, 128)),
     (&["mistral.ai"], |family, _| (family.echo, family.needs_nine_character_ids) = (Echo::ThinkingPart, true)),
     (&["groq.com"], |family, model| {
-        (family.echo, family.max_tools) = (Echo::None, 128);
+        (family.echo, family.max_tools, family.cache) = (Echo::None, 128, Cache::None);
         if model.has("qwen") {
             family.reasoning = Control::Effort(["none", "default", "default", "default"]);
         } else if family.reasoning == Control::Switch {
@@ -63,6 +64,7 @@ const SERVICES: &[(&[&str], Row)] = &[
         if model.api == Chat {
             (family.reasoning, family.reasons_with_tools, family.limit_field) =
                 (Control::OpenRouter, true, "max_tokens");
+            family.cache = if model.has("claude") { Cache::MarkOnRequest } else { Cache::Key };
         }
     }),
 ];
@@ -76,7 +78,7 @@ fn claude(family: &mut Family, model: &Named) {
     family.temperature = if is_recent { Temperature::Never } else { Temperature::UnlessReasoning };
     family.reasons_unasked = always_thinks || model.version >= (5, 0);
     if matches!(model.api, Anthropic | Bedrock) {
-        family.summarises_reasoning = is_recent;
+        (family.summarises_reasoning, family.cache) = (is_recent, Cache::MarksAnywhere);
         family.reasoning = match model.version {
             version if is_recent || version == (4, 6) => Control::Adaptive { can_be_off: !always_thinks },
             (3, ..7) => Control::None,
@@ -87,7 +89,8 @@ fn claude(family: &mut Family, model: &Named) {
 
 fn nova(family: &mut Family, model: &Named) {
     if model.api == Bedrock {
-        (family.thinking_tags, family.takes_result_status) = (Tags::Anywhere, true);
+        (family.thinking_tags, family.takes_result_status, family.cache) =
+            (Tags::Anywhere, true, Cache::MarksAfterText);
         family.temperature = Temperature::UnlessReasoning;
         family.reasoning = if model.version >= (2, 0) { Control::Nova } else { Control::None };
     }
@@ -142,13 +145,14 @@ impl Family {
     }
 
     fn default_on(api: ApiKind, model: &str) -> Self {
+        // The ARN of a profile hides the family. It gets what Claude takes, unless Nova would refuse that.
+        let is_hidden = model.contains("application-inference-profile");
         Self {
             limit_field: "max_tokens",
             temperature: if api == Anthropic { Temperature::UnlessReasoning } else { Temperature::Always },
             reasoning: match api {
                 Chat | Responses => EVERY_EFFORT,
-                // A profile's ARN hides the family, and most of those that reason are Claude.
-                Bedrock if !model.contains("application-inference-profile") => Control::None,
+                Bedrock if !is_hidden => Control::None,
                 Anthropic | Bedrock => Control::Budget,
             },
             reasons_unasked: false,
@@ -162,6 +166,13 @@ impl Family {
             needs_nine_character_ids: false,
             needs_plain_schemas: false,
             max_tools: usize::MAX,
+            has_taken_cache_key: false,
+            cache: match api {
+                Chat | Responses => Cache::Key,
+                Anthropic => Cache::MarksAnywhere,
+                Bedrock if is_hidden => Cache::MarksAfterText,
+                Bedrock => Cache::None,
+            },
         }
     }
 }

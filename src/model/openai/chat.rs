@@ -36,6 +36,8 @@ impl Api for Chat {
         request.messages.iter().for_each(|exchange| add_messages(exchange, family, &mut messages));
         let mut more = options.reasoning;
         more.insert(family.limit_field.into(), options.max_tokens.into());
+        more.extend(options.cache.key.map(|key| ("prompt_cache_key".into(), key.into())));
+        more.extend(options.cache.on_request.then(|| ("cache_control".into(), json!({"type": "ephemeral"}))));
         let post = self.0.post_with_bearer()?.json(&Body {
             model: &self.0.endpoint.model,
             stream: true,

@@ -34,6 +34,17 @@ struct Tokens {
     completion_tokens: Option<u64>,
     output_tokens: Option<u64>,
     total_tokens: Option<u64>,
+    prompt_tokens_details: Option<Cached>,
+    input_tokens_details: Option<Cached>,
+    /// DeepSeek's and Moonshot's own.
+    prompt_cache_hit_tokens: Option<u64>,
+    cached_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Cached {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
 }
 
 impl Tokens {
@@ -41,7 +52,10 @@ impl Tokens {
         let input = self.prompt_tokens.or(self.input_tokens).unwrap_or(0);
         let output = self.completion_tokens.or(self.output_tokens).unwrap_or(0);
         // xAI and Gemini count reasoning only in the total, and bill it as output.
-        Chunk::Usage(Usage::new(input, output.max(self.total_tokens.unwrap_or(0).saturating_sub(input))))
+        let output = output.max(self.total_tokens.unwrap_or(0).saturating_sub(input));
+        let cached = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
+        let read = cached.cached_tokens.or(self.prompt_cache_hit_tokens).or(self.cached_tokens);
+        Chunk::Usage(Usage::new(input, output).cached(read.unwrap_or(0), cached.cache_write_tokens.unwrap_or(0)))
     }
 }
 

@@ -37,6 +37,7 @@ impl Api for Responses {
         if family.reasoning != Control::None {
             more.insert("include".into(), json!(["reasoning.encrypted_content"]));
         }
+        more.extend(options.cache.key.map(|key| ("prompt_cache_key".into(), key.into())));
         let tools = request.tools.iter();
         let post = self.0.post_with_bearer()?.json(&Body {
             model: &self.0.endpoint.model,

@@ -1,5 +1,6 @@
 //! Sessions in this process's memory, within `MEMORY_STORE_MAX_BYTES`.
 
+mod ledger;
 mod log;
 mod session;
 mod tree;
@@ -20,13 +21,13 @@ use session::Session;
 use tree::Tree;
 
 use super::{
-    Expired, Filter, Key, KeyedTurn, Label, Lease, Result, Select, Status, Store, StoredMessage, StoredSession,
-    Summary, Write,
+    DayUsage, Expired, Filter, Key, KeyedTurn, Label, Lease, Overview, Result, Select, Status, Store, StoredMessage,
+    StoredSession, UsageFilter, Write,
 };
 use crate::{
     config::StoreSettings,
     conversation::Position,
-    protocol::{Batch, EventId, Millis, now},
+    protocol::{Batch, EventId, LedgerEntry, Millis, now},
 };
 
 /// What a message or a block of events takes beyond its bytes.
@@ -42,6 +43,7 @@ pub struct Memory {
     sessions: DashMap<Key, Session>,
     /// Locked before `sessions`, and not at all to append to a running turn.
     index: Mutex<Index>,
+    ledger: Mutex<ledger::Ledger>,
     bytes: AtomicUsize,
     /// The part of them that is events.
     event_bytes: AtomicUsize,
@@ -62,7 +64,7 @@ struct Index {
 
 impl Index {
     fn listings(stored: &StoredSession) -> [(Option<String>, Millis, Key); 2] {
-        [None, stored.owner.clone()].map(|owner| (owner, stored.summary.updated_at, stored.summary.key))
+        [None, stored.owner.clone()].map(|owner| (owner, stored.overview.updated_at, stored.overview.key))
     }
 
     fn unlist(&mut self, stored: &StoredSession) {
@@ -77,6 +79,7 @@ impl Memory {
         Self {
             sessions: DashMap::new(),
             index: Mutex::default(),
+            ledger: Mutex::default(),
             bytes: AtomicUsize::new(0),
             event_bytes: AtomicUsize::new(0),
             max_bytes: settings.memory_store_max_bytes,
@@ -121,7 +124,7 @@ impl Memory {
             let is_stored = session.write(write);
             index.activity.extend(Index::listings(&session.stored));
             index.ended.extend((is_stored && write.end.is_some()).then_some((
-                session.stored.summary.updated_at,
+                session.stored.overview.updated_at,
                 key,
                 write.turn,
             )));
@@ -161,7 +164,7 @@ impl Memory {
     fn longest_idle(&self, index: &Index, except: Key) -> Option<(Millis, Key)> {
         let all = index.activity.iter().take_while(|(owner, ..)| owner.is_none()).map(|&(_, at, key)| (at, key));
         let is_idle =
-            |key| self.sessions.get(&key).is_some_and(|session| session.stored.summary.status != Status::Running);
+            |key| self.sessions.get(&key).is_some_and(|session| session.stored.overview.status != Status::Running);
         all.filter(|&(_, key)| key != except).find(|&(_, key)| is_idle(key))
     }
 
@@ -176,7 +179,7 @@ impl Memory {
         let Some((_, session)) = self.sessions.remove(&key) else { return };
         self.bytes.fetch_sub(session.bytes(), Relaxed);
         self.event_bytes.fetch_sub(session.log.bytes(), Relaxed);
-        index.ids.remove(&session.stored.summary.id);
+        index.ids.remove(&session.stored.overview.id);
         index.unlist(&session.stored);
         for turn in session.turns {
             turn.end.map(|(at, _)| index.ended.remove(&(at, key, turn.id)));
@@ -195,12 +198,12 @@ impl Store for Memory {
         Ok(self.index.lock().keyed.get(key).cloned())
     }
 
-    async fn list(&self, Filter { owner, status, before: (at, key), limit }: &Filter) -> Result<Vec<Summary>> {
+    async fn list(&self, Filter { owner, status, before: (at, key), limit }: &Filter) -> Result<Vec<Overview>> {
         let index = self.index.lock();
         let listings = index.activity.range((owner.clone(), Millis::MIN, Key::MIN)..(owner.clone(), *at, *key)).rev();
         let sessions = listings.filter_map(|(.., key)| self.sessions.get(key));
-        let wanted = sessions.filter(|session| status.is_none_or(|status| status == session.stored.summary.status));
-        Ok(wanted.take(*limit).map(|session| session.stored.summary.clone()).collect())
+        let wanted = sessions.filter(|session| status.is_none_or(|status| status == session.stored.overview.status));
+        Ok(wanted.take(*limit).map(|session| session.stored.overview.clone()).collect())
     }
 
     async fn count(&self) -> Result<u64> {
@@ -231,6 +234,23 @@ impl Store for Memory {
         self.read_tree(session, |tree| tree.labels(names))
     }
 
+    async fn summary_up_to(&self, session: Key, last: EventId) -> Result<Option<(EventId, String)>> {
+        self.read_tree(session, |tree| tree.summary_up_to(last))
+    }
+
+    async fn add_summary(&self, session: Key, last_message: EventId, json: &str) -> Result<bool> {
+        Ok(self.change(session, |session| session.tree.add_summary(last_message, json)).is_some())
+    }
+
+    async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {
+        self.ledger.lock().add(entries);
+        Ok(())
+    }
+
+    async fn usage(&self, filter: &UsageFilter) -> Result<Vec<DayUsage>> {
+        Ok(self.ledger.lock().read(filter))
+    }
+
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>> {
         Ok(self.sessions.get(&session).map(|session| session.log.after(after)).unwrap_or_default())
     }
@@ -244,6 +264,9 @@ impl Store for Memory {
     }
 
     async fn write(&self, write: &Arc<Write>) -> Result<bool> {
+        if !write.ledger.is_empty() {
+            self.ledger.lock().add(&write.ledger);
+        }
         let is_stored = if write.begin.is_some() || write.end.is_some() {
             self.write_boundary(write)
         } else {
@@ -256,7 +279,7 @@ impl Store for Memory {
     }
 
     async fn rename(&self, session: Key, title: &str) -> Result<()> {
-        self.change(session, |session| session.stored.summary.title = title.into());
+        self.change(session, |session| session.stored.overview.title = title.into());
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{log::Log, tree::Tree};
 use crate::{
     protocol::{EventId, Millis, now},
-    store::{Begin, Key, Status, StoredSession, Summary, Write},
+    store::{Begin, Key, Overview, Status, StoredSession, Write},
 };
 
 // What the allocator, the containers and the index take beyond the bytes of the data.
@@ -32,11 +32,11 @@ pub struct KeptTurn {
 impl Session {
     pub fn new(key: Key, begin: &Begin) -> Self {
         let (id, at) = (begin.session_id.clone(), now());
-        let summary = Summary { key, id, title: String::new(), status: Status::Idle, created_at: at, updated_at: at };
+        let overview = Overview { key, id, title: String::new(), status: Status::Idle, created_at: at, updated_at: at };
         let (owner, secret) = (begin.owner.clone(), begin.secret.clone());
         Self {
             stored: StoredSession {
-                summary,
+                overview,
                 owner,
                 secret,
                 turn: 0,
@@ -54,21 +54,21 @@ impl Session {
     }
 
     pub fn bytes(&self) -> usize {
-        let StoredSession { summary, state, .. } = &self.stored;
-        let stored = 2 * summary.id.len() + summary.title.len() + state.len();
+        let StoredSession { overview, state, .. } = &self.stored;
+        let stored = 2 * overview.id.len() + overview.title.len() + state.len();
         SESSION_OVERHEAD + stored + self.turns.len() * TURN_OVERHEAD + self.log.bytes() + self.tree.bytes()
     }
 
     pub fn write(&mut self, write: &Write) -> bool {
         let stored = &mut self.stored;
         if let Some(begin) = &write.begin {
-            if stored.summary.status == Status::Running || stored.turn != begin.previous_turn.unwrap_or(0) {
+            if stored.overview.status == Status::Running || stored.turn != begin.previous_turn.unwrap_or(0) {
                 return false;
             }
             (self.token, self.is_cancelled) = (write.lease.token, false);
-            (stored.turn, stored.summary.status, stored.summary.updated_at) = (write.turn, Status::Running, now());
-            if stored.summary.title.is_empty() {
-                stored.summary.title.clone_from(&begin.title);
+            (stored.turn, stored.overview.status, stored.overview.updated_at) = (write.turn, Status::Running, now());
+            if stored.overview.title.is_empty() {
+                stored.overview.title.clone_from(&begin.title);
             }
             self.tree.add_labels(&begin.labels);
             let idempotency_key = begin.idempotency.as_ref().map(|idempotency| idempotency.key.clone());
@@ -83,9 +83,9 @@ impl Session {
             stored.state = state.clone();
         }
         if let Some(end) = &write.end {
-            (stored.summary.status, stored.summary.updated_at) = (end.status, now());
+            (stored.overview.status, stored.overview.updated_at) = (end.status, now());
             if let Some(turn) = self.turns.back_mut() {
-                turn.end = Some((stored.summary.updated_at, write.batch.last));
+                turn.end = Some((stored.overview.updated_at, write.batch.last));
             }
             stored.head = end.head;
             self.tree.add_turn(end);
@@ -94,7 +94,7 @@ impl Session {
     }
 
     pub fn request_cancel(&mut self, turn: EventId) -> bool {
-        let is_running = self.stored.turn == turn && self.stored.summary.status == Status::Running;
+        let is_running = self.stored.turn == turn && self.stored.overview.status == Status::Running;
         self.is_cancelled |= is_running;
         is_running
     }

@@ -1,6 +1,6 @@
 //! A session's conversation in memory.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use super::ITEM_OVERHEAD;
 use crate::{
@@ -15,6 +15,8 @@ pub struct Tree {
     messages: VecDeque<StoredMessage>,
     turns: VecDeque<StoredTurn>,
     labels: VecDeque<Label>,
+    /// By their last messages.
+    summaries: BTreeMap<EventId, String>,
     bytes: usize,
 }
 
@@ -41,6 +43,17 @@ impl Tree {
         self.labels.extend(labels.iter().cloned());
     }
 
+    pub fn add_summary(&mut self, last_message: EventId, json: &str) {
+        self.summaries.entry(last_message).or_insert_with(|| {
+            self.bytes += json.len() + ITEM_OVERHEAD;
+            json.into()
+        });
+    }
+
+    pub fn summary_up_to(&self, last: EventId) -> Option<(EventId, String)> {
+        self.summaries.range(..=last).next_back().map(|(last_message, json)| (*last_message, json.clone()))
+    }
+
     pub fn add_turn(&mut self, end: &End) {
         self.bytes += end.messages.iter().map(message_weight).chain(end.turn.iter().map(turn_weight)).sum::<usize>();
         self.messages.extend(end.messages.iter().cloned());
@@ -59,6 +72,12 @@ impl Tree {
             while let Some(label) = self.labels.pop_front_if(|label| label.turn <= turn.id) {
                 self.bytes -= label_weight(&label);
             }
+            return true;
+        }
+        // No path reaches a summary that ends before the oldest message's parent.
+        let oldest_reached = self.messages.front().map_or(0, |oldest| oldest.parent);
+        if let Some(summary) = self.summaries.first_entry().filter(|summary| *summary.key() < oldest_reached) {
+            self.bytes -= summary.remove().len() + ITEM_OVERHEAD;
             return true;
         }
         let message = if self.messages.len() > 2 { self.messages.pop_front() } else { None };

@@ -5,6 +5,7 @@ mod commit;
 mod connection;
 mod database;
 mod grants;
+mod ledger;
 mod migrate;
 mod postgres;
 mod removal;
@@ -27,16 +28,16 @@ use tokio::{
 };
 
 use super::{
-    Claim, Expired, Filter, Key, KeyedTurn, Label, Lease, Notice, PAGE_BATCHES, PAGE_BYTES, RELEASED, Result, Select,
-    Status, Store, StoredMessage, StoredSession, Summary, Write,
+    Claim, DayUsage, Expired, Filter, Key, KeyedTurn, Label, Lease, Notice, Overview, PAGE_BATCHES, PAGE_BYTES,
+    RELEASED, Result, Select, Status, Store, StoredMessage, StoredSession, UsageFilter, Write,
 };
 use crate::{
     config::StoreSettings,
     conversation::Position,
-    protocol::{Batch, Clock, EventId, Millis},
+    protocol::{Batch, Clock, EventId, LedgerEntry, Millis},
 };
 
-const SUMMARY: &str = "key, id, title, status, created_at, updated_at";
+const OVERVIEW: &str = "key, id, title, status, created_at, updated_at";
 const LAST_EVENT: &str =
     "coalesce((SELECT max(last_id) FROM batches WHERE session_key = key AND last_id > settled_id), settled_id)";
 const KEPT_AFTER: &str =
@@ -89,11 +90,11 @@ fn status_name(status: Status) -> &'static str {
     }
 }
 
-fn summary(
+fn overview(
     (key, Lossy(id), Lossy(title), Lossy(status), created_at, updated_at): (Key, Lossy, Lossy, Lossy, i64, i64),
-) -> Summary {
+) -> Overview {
     let status = [Status::Running, Status::Interrupted].into_iter().find(|known| status_name(*known) == status);
-    Summary { key, id, title, status: status.unwrap_or(Status::Idle), created_at, updated_at }
+    Overview { key, id, title, status: status.unwrap_or(Status::Idle), created_at, updated_at }
 }
 
 type SessionRow = (Key, Lossy, Lossy, Lossy, i64, i64, Option<Lossy>, Vec<u8>, i64, i64, i64, i64, i64, Lossy);
@@ -116,7 +117,7 @@ fn stored_session(row: SessionRow) -> StoredSession {
         state,
     ) = row;
     StoredSession {
-        summary: summary((key, id, title, status, created_at, updated_at)),
+        overview: overview((key, id, title, status, created_at, updated_at)),
         owner: owner.map(|Lossy(owner)| owner),
         secret,
         turn,
@@ -131,7 +132,7 @@ fn stored_session(row: SessionRow) -> StoredSession {
 impl Store for Sql {
     async fn find(&self, id: &str) -> Result<Option<StoredSession>> {
         let sql = format!(
-            "SELECT {SUMMARY}, owner, secret, turn_id, {LAST_EVENT}, {KEPT_AFTER}, head_message_id, head_turn_id, state
+            "SELECT {OVERVIEW}, owner, secret, turn_id, {LAST_EVENT}, {KEPT_AFTER}, head_message_id, head_turn_id, state
              FROM sessions WHERE id = $1"
         );
         Ok(self.read(&sql, &[text(id)]).await?.pop().map(stored_session))
@@ -147,7 +148,7 @@ impl Store for Sql {
         }))
     }
 
-    async fn list(&self, Filter { owner, status, before: (at, key), limit }: &Filter) -> Result<Vec<Summary>> {
+    async fn list(&self, Filter { owner, status, before: (at, key), limit }: &Filter) -> Result<Vec<Overview>> {
         let mut args = vec![Int(*at), Int(*key), Int(*limit as i64)];
         args.extend(owner.as_deref().map(text));
         let by_owner = if owner.is_some() { "AND owner = $4" } else { "" };
@@ -157,10 +158,10 @@ impl Store for Sql {
             Some(status) => format!("AND status <> 'idle' AND status = '{}'", status_name(*status)),
         };
         let sql = format!(
-            "SELECT {SUMMARY} FROM sessions WHERE (updated_at, key) < ($1, $2) {by_owner} {by_status}
+            "SELECT {OVERVIEW} FROM sessions WHERE (updated_at, key) < ($1, $2) {by_owner} {by_status}
              ORDER BY updated_at DESC, key DESC LIMIT $3"
         );
-        Ok(self.read(&sql, &args).await?.into_iter().map(summary).collect())
+        Ok(self.read(&sql, &args).await?.into_iter().map(overview).collect())
     }
 
     async fn count(&self) -> Result<u64> {
@@ -191,6 +192,35 @@ impl Store for Sql {
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
         self.read_labels(session, names).await
+    }
+
+    async fn summary_up_to(&self, session: Key, last: EventId) -> Result<Option<(EventId, String)>> {
+        let sql = "SELECT message_id, summary FROM summaries WHERE session_key = $1 AND message_id <= $2
+            ORDER BY message_id DESC LIMIT 1";
+        Ok(self
+            .read(sql, &[Int(session), Int(last)])
+            .await?
+            .pop()
+            .map(|(last_message, Lossy(json))| (last_message, json)))
+    }
+
+    async fn add_summary(&self, session: Key, last_message: EventId, json: &str) -> Result<bool> {
+        let connection = &mut self.database.changer().get().await?;
+        // The lock makes a deletion wait, so that its sweep finds this row.
+        let lock = if connection.is_postgres() { "FOR KEY SHARE" } else { "" };
+        let sql = format!(
+            "INSERT INTO summaries (session_key, message_id, summary) SELECT key, $2, $3 FROM sessions WHERE key = $1 {lock}
+             ON CONFLICT (session_key, message_id) DO UPDATE SET summary = summaries.summary"
+        );
+        Ok(connection.execute(&sql, &[Int(session), Int(last_message), text(json)]).await? > 0)
+    }
+
+    async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {
+        ledger::add(&mut self.database.changer().get().await?, entries.iter()).await
+    }
+
+    async fn usage(&self, filter: &UsageFilter) -> Result<Vec<DayUsage>> {
+        self.read_usage(filter).await
     }
 
     async fn batches(&self, session: Key, after: EventId) -> Result<Vec<Batch>> {

@@ -15,6 +15,7 @@ pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0001_sessions.sql"),
     include_str!("migrations/postgres/0002_conversations.sql"),
+    include_str!("migrations/postgres/0003_summaries_and_usage.sql"),
 ];
 
 /// A payload is words of `kind:session:event`, with commas between. The kinds are those of `read`.

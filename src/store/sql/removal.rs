@@ -19,6 +19,7 @@ const CONTENTS: &[(&str, &str)] = &[
     ("idempotency_keys", "turn_id"),
     ("labels", "name"),
     ("messages", "event_id"),
+    ("summaries", "message_id"),
     ("turn_records", "turn_id"),
     ("turns", "turn_id"),
     ("batches", "last_id"),
@@ -48,7 +49,8 @@ impl Database {
         if !deleted.is_empty() {
             self.sweep_portion(&deleted).await?;
         }
-        Ok(Expired { has_more: has_more_events || !deleted.is_empty(), sessions })
+        let has_more_calls = self.add_up_calls().await?;
+        Ok(Expired { has_more: has_more_events || has_more_calls || !deleted.is_empty(), sessions })
     }
 
     async fn mark_deleted(&self, connection: &mut Connection<'_>, session: Key) -> Result<()> {

@@ -11,8 +11,11 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use super::connection::{STATEMENT_CACHE, Target};
 
 pub const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
-pub const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/sqlite/0001_sessions.sql"), include_str!("migrations/sqlite/0002_conversations.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/sqlite/0001_sessions.sql"),
+    include_str!("migrations/sqlite/0002_conversations.sql"),
+    include_str!("migrations/sqlite/0003_summaries_and_usage.sql"),
+];
 
 /// Creates the file if need be. The lock is `None` if another process has it.
 pub fn open(url: &str) -> Result<(Target, Option<File>), String> {

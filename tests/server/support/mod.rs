@@ -5,6 +5,7 @@ mod app;
 mod client;
 mod events;
 mod jwt;
+mod long;
 mod mcp;
 mod model;
 mod proxy;
@@ -28,6 +29,7 @@ pub use self::{
     client::{Call, Client, Response, answers},
     events::{Event, Events, Stream, parse_events},
     jwt::{BACKEND_KEY, JWT_SECRET, Signer, now, user_token},
+    long::{facts, facts_in, is_summary_request},
     mcp::{Era, Mcp, Outcome},
     model::{Block, Provider, Reply, Request as ModelRequest},
     proxy::Proxy,

@@ -129,7 +129,8 @@ pub(super) fn owned(value: &Value) -> String {
 /// Content that is either a string or a list of parts.
 pub(super) fn text_of(content: &Value) -> String {
     let part = |part: &Value| part.get("json").map_or_else(|| owned(&part["text"]), Value::to_string);
-    content.as_str().map_or_else(|| items(content).iter().map(part).collect::<Vec<_>>().join("\n"), Into::into)
+    let parts = items(content).iter().filter(|part| part.get("cachePoint").is_none());
+    content.as_str().map_or_else(|| parts.map(part).collect::<Vec<_>>().join("\n"), Into::into)
 }
 
 pub(super) fn tool(spec: &Value, schema: &Value) -> Tool {
@@ -163,7 +164,7 @@ fn bedrock(body: &Value) -> Parts {
             Block::Unknown(block.clone())
         }
     };
-    let specs = items(&body["toolConfig"]["tools"]).iter().map(|entry| &entry["toolSpec"]);
+    let specs = items(&body["toolConfig"]["tools"]).iter().filter_map(|entry| entry.get("toolSpec"));
     (
         text_of(&body["system"]),
         specs.map(|spec| tool(spec, &spec["inputSchema"]["json"])).collect(),

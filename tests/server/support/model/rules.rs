@@ -23,6 +23,8 @@ macro_rules! require {
 
 pub fn check(request: &Request, signatures: &HashSet<(String, String)>) -> Verdict {
     require!(!request.model.is_empty(), "a model is required");
+    let marks = request.text.matches(r#""cachePoint":"#).chain(request.text.matches(r#""cache_control":"#));
+    require!(marks.count() <= 4, "a request may have four cache marks");
     conversation(&request.messages)?;
     tools(request)?;
     calls(request)?;
@@ -152,6 +154,10 @@ fn bedrock(request: &Request) -> Verdict {
 fn nova(request: &Request) -> Verdict {
     let max_tokens = request.body["inferenceConfig"]["maxTokens"].as_u64();
     require!(max_tokens <= Some(10_000), "maxTokens exceeds the model limit of 10000");
+    let with_tools =
+        items(&request.body["messages"]).iter().map(Value::to_string).filter(|json| json.contains(r#""toolUseId":"#));
+    let mut places = with_tools.chain([request.body["toolConfig"].to_string()]);
+    require!(!places.any(|json| json.contains(r#""cachePoint":"#)), "extraneous key [cachePoint] is not permitted");
     for tool in &request.tools {
         require!(!tool.name.contains('-'), "the hyphen in {} breaks Nova", tool.name);
         let mut keys = tool.schema.as_object().unwrap().keys();
