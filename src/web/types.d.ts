@@ -51,8 +51,17 @@ export interface Intervention {
   failed?: boolean;
 }
 
+/** The input includes the cache's two counts. */
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+  cacheReadInputTokens?: number;
+  cacheWriteInputTokens?: number;
+}
+
 export interface Turn {
   turnId: number;
+  usage?: Usage;
   stopReason?: string;
   error?: { code: string; message: string };
   interventions?: Intervention[];
@@ -139,6 +148,8 @@ export interface Group {
   text?: string;
   /** The `trackingId` of the prompt, or of the one that this answers if that is loaded. */
   promptId?: string;
+  /** An answer's: the sum of the turns that have ended since its prompt. */
+  usage?: Usage;
   fork?: Fork;
   /** Changes when anything else does, so that a view can skip what it has drawn. */
   revision?: number;
@@ -194,6 +205,8 @@ export interface Outgoing {
   after: number;
   turnId?: number;
   error?: unknown;
+  /** It was refused, and its text is back in the message box. */
+  returned?: boolean;
 }
 
 /** What every component is given. */

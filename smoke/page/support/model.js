@@ -19,7 +19,9 @@ export function steer(upstream) {
       return true;
     });
     const then = (action) => (promise.then(action), answer);
+    let usage = { input: 1, output: 1 };
     const answer = {
+      uses: (tokens) => ((usage = tokens), answer),
       think: (text) => then((response) => response.write(reasoningChunk(text))),
       say: (text) => then((response) => response.write([text].flat().map(openai.token).join(""))),
       fail: () => then((response) => response.end(openai.fail())),
@@ -29,9 +31,7 @@ export function steer(upstream) {
         return answer.close(asked.length ? "tool_use" : "end_turn", asked);
       },
       close: (stop, asked = []) =>
-        then((response) =>
-          response.end([...openai.close({ calls: asked, stop, usage: { input: 1, output: 1 } })].join("")),
-        ),
+        then((response) => response.end([...openai.close({ calls: asked, stop, usage })].join(""))),
     };
     return answer;
   }

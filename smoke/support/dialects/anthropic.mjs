@@ -1,5 +1,5 @@
 // Anthropic's Messages API.
-import { blockRules, pieces, sse, textOf, toolRules } from "./common.mjs";
+import { blockRules, markRules, pieces, sse, textOf, toolRules, uncached } from "./common.mjs";
 
 /** @param {{type: string, [field: string]: unknown}} data */
 const typed = (data) => sse(data, data.type);
@@ -28,7 +28,10 @@ export const anthropic = {
     if (!request.body.max_tokens) return "max_tokens is required";
     const combinator = request.tools.find(({ schema }) => schema?.anyOf || schema?.oneOf || schema?.allOf);
     if (combinator) return `the schema of ${combinator.name} has anyOf, oneOf or allOf at its top level`;
-    return blockRules(request) ?? toolRules(request);
+    /** @type {Record<string, any[]>} */
+    const { tools, system, messages } = request.body;
+    const parts = [request.body, tools, system, ...messages.map(({ content }) => content)].flat();
+    return blockRules(request) ?? toolRules(request) ?? markRules(parts);
   },
   refuse: (status, message) => ({
     body: {
@@ -51,7 +54,12 @@ export const anthropic = {
         model: "scripted",
         content: [],
         stop_reason: null,
-        usage: { input_tokens: usage.input, output_tokens: 1 },
+        usage: {
+          input_tokens: uncached(usage),
+          cache_read_input_tokens: usage.read,
+          cache_creation_input_tokens: usage.written,
+          output_tokens: 1,
+        },
       },
     }) +
     typed({ type: "ping" }) +

@@ -1,6 +1,6 @@
 // Bedrock's ConverseStream.
 import { crc32 } from "node:zlib";
-import { blockRules, isObject, NAME, pieces, textOf, toolRules } from "./common.mjs";
+import { blockRules, isObject, markRules, NAME, pieces, textOf, toolRules, uncached } from "./common.mjs";
 
 /**
  * One application/vnd.amazon.eventstream message.
@@ -53,7 +53,7 @@ export const bedrock = {
   path: /\/model\/.+\/converse-stream$/,
   contentType: "application/vnd.amazon.eventstream",
   read: (body) => ({
-    system: textOf(body.system),
+    system: textOf(body.system?.filter((block) => !block.cachePoint)),
     tools: toolsOf(body),
     messages: body.messages.map(({ role, content }) => ({ role, blocks: content.flatMap(readBlock) })),
   }),
@@ -70,7 +70,10 @@ export const bedrock = {
     if (tools.some((tool) => tool.description === "")) return "a tool description must not be empty";
     if (parts.some((part) => "json" in part && !isObject(part.json))) return "a json tool result must be an object";
     if (parts.some((part) => part.text?.trim() === "")) return "a tool result has a blank text block";
-    return blockRules(request) ?? toolRules(request);
+    /** @type {any[]} */
+    const sent = body.messages;
+    const marked = [body.toolConfig?.tools, body.system, ...sent.map(({ content }) => content)].flat();
+    return blockRules(request) ?? toolRules(request) ?? markRules(marked);
   },
   refuse: (status, message) => ({
     headers: {
@@ -99,7 +102,13 @@ export const bedrock = {
     }
     yield awsFrame("messageStop", { stopReason: stop });
     yield awsFrame("metadata", {
-      usage: { inputTokens: usage.input, outputTokens: usage.output, totalTokens: usage.input + usage.output },
+      usage: {
+        inputTokens: uncached(usage),
+        cacheReadInputTokens: usage.read,
+        cacheWriteInputTokens: usage.written,
+        outputTokens: usage.output,
+        totalTokens: usage.input + usage.output,
+      },
       metrics: { latencyMs: 1 },
     });
   },

@@ -6,7 +6,8 @@
  * @typedef {{system: string, tools: any[], messages: Message[]}} Conversation
  * @typedef {Conversation & {url: string, headers: Record<string, unknown>, body: any, at: number}} ModelRequest
  * @typedef {{id: string, name: string, input?: unknown, rawInput?: string}} Call
- * @typedef {{calls: Call[], hasText: boolean, stop: string, usage: {input: number, output: number}}} Reply
+ * @typedef {{input: number, output: number, read?: number, written?: number}} Usage `input` includes the cache's two
+ * @typedef {{calls: Call[], hasText: boolean, stop: string, usage: Usage}} Reply
  *
  * @typedef {object} Dialect
  * @property {RegExp} path
@@ -42,6 +43,18 @@ export const blocksOf = (message, kind) => (message?.blocks ?? []).filter((block
 /** @param {string | {text?: string}[] | undefined} content */
 export const textOf = (content) =>
   typeof content === "string" ? content : (content ?? []).map((part) => part.text ?? "").join("\n");
+
+/**
+ * Bedrock and Anthropic count the cache's tokens apart from the input.
+ * @param {Usage} usage
+ */
+export const uncached = ({ input, read = 0, written = 0 }) => input - read - written;
+
+/** @param {any[]} parts a request's tools, system blocks and messages' blocks */
+export function markRules(parts) {
+  const marks = parts.filter((part) => part?.cachePoint || part?.cache_control).length;
+  if (marks > 4) return `at most 4 blocks may have a cache mark, but ${marks} have`;
+}
 
 /** @param {Conversation} conversation */
 export function toolRules({ messages, tools }) {

@@ -86,7 +86,12 @@ export const openai = {
     }
     yield delta({}, { end_turn: "stop", tool_use: "tool_calls", max_tokens: "length" }[stop]);
     yield chunk([], {
-      usage: { prompt_tokens: usage.input, completion_tokens: usage.output, total_tokens: usage.input + usage.output },
+      usage: {
+        prompt_tokens: usage.input,
+        prompt_tokens_details: { cached_tokens: usage.read ?? 0, cache_write_tokens: usage.written },
+        completion_tokens: usage.output,
+        total_tokens: usage.input + usage.output,
+      },
     });
     yield "data: [DONE]\n\n";
   },

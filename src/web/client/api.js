@@ -5,11 +5,12 @@ import { signIn } from "./sign-in.js";
 
 /** A refusal by the server or, with status 0, a failure to reach it. */
 export class ApiError extends Error {
-  /** @param {string} message @param {number} status @param {string} [code] */
-  constructor(message, status, code) {
+  /** @param {string} message @param {number} status @param {string} [code] @param {Date} [retryAt] */
+  constructor(message, status, code, retryAt) {
     super(message);
     this.status = status;
     this.code = code;
+    this.retryAt = retryAt;
   }
 }
 
@@ -55,7 +56,10 @@ export async function request(path, { method = "GET", body, headers, signal, cre
   if (response.status === 401 && token === signIn.credential) signIn.refuse();
   // A proxy's error page is not JSON.
   const refusal = await response.json().catch(() => undefined);
-  throw new ApiError(refusal?.error ?? `The server answered ${response.status}.`, response.status, refusal?.code);
+  const seconds = Number(response.headers.get("Retry-After"));
+  const retryAt = seconds > 0 ? new Date(Date.now() + seconds * 1000) : undefined;
+  const message = refusal?.error ?? `The server answered ${response.status}.`;
+  throw new ApiError(message, response.status, refusal?.code, retryAt);
 }
 
 /** @param {string} path @param {Options} [options] @returns {Promise<Json>} */

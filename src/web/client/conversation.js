@@ -22,7 +22,7 @@ export class Conversation extends Store {
   /** An edit or a regenerate that waits for a yes, since these calls may be made again.
    * @type {{calls: Call[], body: Row} | undefined} */
   warning;
-  /** A message that a policy turned away, for the message box to take back. The server keeps none of it. */
+  /** A message that a policy or the daily limit turned away, for the message box to take back. */
   returnedText = "";
 
   /** @type {Promise<void> | undefined} */
@@ -185,10 +185,19 @@ export class Conversation extends Store {
       this.pause.claim(turnId);
       this.feed.phase = "ready";
     } catch (error) {
-      if (codeOf(error) !== "nothing_to_retry") return void (outgoing.error = error);
+      if (codeOf(error) !== "nothing_to_retry") return this.#fail(outgoing, error);
       this.outgoing = undefined;
       void this.#alone(() => this.#startOver());
     }
+  }
+
+  /** The daily limit can last for hours, and only the message box outlasts a reload.
+   * @param {Outgoing} outgoing @param {unknown} error */
+  #fail(outgoing, error) {
+    const { message, fromMessage } = outgoing.body;
+    outgoing.error = error;
+    outgoing.returned = codeOf(error) === "budget_exceeded" && Boolean(message) && !fromMessage;
+    if (outgoing.returned) this.returnedText = message;
   }
 
   /** Acts on what the feed has brought. */

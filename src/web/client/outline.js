@@ -1,9 +1,10 @@
 // Lays a transcript out as the thread shows it: prompts, answers and blocked turns, each a group of items.
 import { callsOf, pathOf } from "./calls.js";
 import { isPrompt } from "./transcript.js";
+import { addUsage } from "./usage.js";
 
 /** @import { Transcript } from "./transcript.js" */
-/** @import { Call, Fork, Group, Intervention, Item, Message, Reply, Turn } from "../types.js" */
+/** @import { Call, Fork, Group, Intervention, Item, Message, Reply, Turn, Usage } from "../types.js" */
 
 /** @type {Record<string, string>} */
 const POLICIES = { moderation: "Moderation", "rate-limit": "Rate limit", guardrail: "Guardrail" };
@@ -41,6 +42,8 @@ class Outline {
   #last;
   /** The last prompt laid out. @type {string | undefined} */
   #promptId;
+  /** Of the turns that have ended since that prompt. @type {Usage | undefined} */
+  #usage;
   /** A form made the last call laid out, and nothing has been said since. */
   #afterForm = false;
   /** The last item that says why the path ends where it does. @type {Item | undefined} */
@@ -82,7 +85,7 @@ class Outline {
     const last = this.groups.at(-1);
     const key = last ? `answer to ${last.key}` : "answer";
     if (last?.kind === "answer") last.items.push(...items);
-    else this.groups.push({ kind: "answer", key, items, promptId: this.#promptId });
+    else this.groups.push({ kind: "answer", key, items, promptId: this.#promptId, usage: this.#usage });
   }
 
   /** @param {Message} message */
@@ -93,6 +96,7 @@ class Outline {
       const text = content.flatMap((block) => block.text ?? []).join("\n");
       this.groups.push({ kind: "prompt", key: `after ${this.#place}`, items: [], text, promptId: trackingId, fork });
       this.#promptId = trackingId;
+      this.#usage = undefined;
       const turn = this.#transcript.turn(turnId);
       if (turn) this.#add(noticeItems(noticesOf(turn).filter(isOfInput), `input ${turnId}`));
     } else if (role === "assistant") {
@@ -140,6 +144,7 @@ class Outline {
   #addEnding(turn) {
     const { turnId, stopReason = "", error, lastReply, blocked, superseded } = turn;
     const notices = this.#turnNotices(turn);
+    this.#addUsage(turn);
     // A pause is always superseded in the end, but what it had said by then is still part of the answer.
     if (superseded) return void (stopReason === "interrupt" && this.#add(notices));
 
@@ -163,6 +168,13 @@ class Outline {
     }
     if (ending) this.#add([ending]);
     this.#ending = stopReason === "cancelled" || !this.#isAnswered() || error ? ending : undefined;
+  }
+
+  /** @param {Turn} turn */
+  #addUsage({ usage }) {
+    this.#usage = addUsage(this.#usage, usage);
+    const group = this.groups.at(-1);
+    if (group?.kind === "answer") group.usage = this.#usage;
   }
 
   /** A component is an answer too, and a form's call needs none. */

@@ -1,5 +1,6 @@
 // What is known of a conversation, in the shape in which the server stores it. Live events are folded into that same
 // shape, so the thread has one way to be drawn, before and after a reload. It does no I/O.
+import { addUsage } from "./usage.js";
 
 /** @import { Activity, Drawing, Frame, Interrupt, Json, Message, Reply, Snapshot, Step } from "../types.js" */
 /** @import { ToolResult, Turn } from "../types.js" */
@@ -98,6 +99,8 @@ export class Transcript {
     if (!turn || (this.#switches && event !== "done" && event !== "error")) return;
     switch (event) {
       case "modelStreamUpdateEvent":
+        // A turn that fails has no `done` to give the sum.
+        if (data.event.usage) turn.usage = addUsage(turn.usage, data.event.usage);
         return this.#stream(data.event);
       case "afterModelCallEvent":
         this.retrying = Boolean(data.error);
@@ -130,7 +133,7 @@ export class Transcript {
         this.running = false;
         return void (this.#switches = this.#branches = true);
       case "done":
-        return this.#end(turn, { stopReason: data.stopReason });
+        return this.#end(turn, { stopReason: data.stopReason, usage: data.usage });
       case "error":
         return this.#end(turn, { error: { code: data.code, message: data.message } });
     }

@@ -1,7 +1,8 @@
 // All that lies between two prompts: text, reasoning, calls, notices and how each turn ended.
-import { html } from "../kit.js";
+import { html, useState } from "../kit.js";
 import { Markdown } from "./markdown.js";
 import { ToolCall } from "./tool-call.js";
+import { UsageNote } from "./usage.js";
 import { Versions } from "./versions.js";
 import { CopyButton, focusMessageBox, Fold, IconButton, Notice, RetryButton } from "./widgets.js";
 
@@ -11,7 +12,8 @@ import { CopyButton, focusMessageBox, Fold, IconButton, Notice, RetryButton } fr
 
 /** @param {Props} props */
 export function Answer(props) {
-  const { group: { items, promptId, fork }, last, conversation } = props;
+  const { group: { items, promptId, fork, usage }, last, conversation } = props;
+  const [showsUsage, setShowsUsage] = useState(false);
   const { running, interrupts } = conversation.transcript;
   const unfinished = last && (running || interrupts.length > 0);
   const text = items.flatMap((item) => (item.kind === "text" ? item.text : [])).join("\n\n");
@@ -25,12 +27,16 @@ export function Answer(props) {
     <article class="answer" aria-label="Assistant">
       ${items.map((item) => drawItem(item, props))}
       ${!unfinished && (text || promptId) && html`
-        <div class="actions ${last || fork ? "shown" : ""}">
+        <div class="actions ${last || fork || showsUsage ? "shown" : ""}">
           ${fork && html`<${Versions} of="answer" fork=${fork} conversation=${conversation} />`}
           ${text && html`<${CopyButton} text=${text} label="Copy answer" />`}
           ${promptId && html`
             <${IconButton} class="icon-button branches" icon="retry" label="Regenerate" onClick=${regenerate} />`}
+          ${usage && html`
+            <${IconButton} icon="gauge" label="Token usage" aria-expanded=${showsUsage} data-repeats
+              onClick=${() => setShowsUsage(!showsUsage)} />`}
         </div>`}
+      ${!unfinished && showsUsage && usage && html`<${UsageNote} usage=${usage} />`}
     </article>`;
 }
 

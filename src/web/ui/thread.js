@@ -1,4 +1,4 @@
-import { codeOf, messageOf, statusOf } from "../client/api.js";
+import { ApiError, codeOf, messageOf, statusOf } from "../client/api.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../kit.js";
 import { Answer, Blocked } from "./answer.js";
 import { useFollowEnd } from "./hooks.js";
@@ -11,6 +11,8 @@ import { Confirm, IconButton, ignoreRepeatClick, Notice, RetryButton } from "./w
 /** @typedef {{conversation: Conversation, trusted: boolean}} Context */
 
 const VIEWS = { prompt: Prompt, answer: Answer, blocked: Blocked };
+/** @type {Intl.DateTimeFormatOptions} */
+const DAY_AND_TIME = { weekday: "long", hour: "numeric", minute: "2-digit" };
 
 /** @param {Context} props */
 export function Thread({ conversation, trusted }) {
@@ -34,7 +36,7 @@ export function Thread({ conversation, trusted }) {
 
   const empty = !groups.length && !outgoing && !busy && (phase === "new" || phase === "ready");
   const changing = phase !== "gone" && (locked || transcript.stale);
-  const message = !outgoing?.body.fromMessage && outgoing?.body.message;
+  const message = !outgoing?.body.fromMessage && !outgoing?.returned && outgoing?.body.message;
   return html`
     <div class="thread ${busy || phase === "gone" ? "locked" : ""}" onClickCapture=${ignoreRepeatClick}>
       <div class="scroller" ref=${scroller} onScroll=${onScroll} onClick=${onClick} tabindex="0"
@@ -81,11 +83,25 @@ function RepeatWarning({ calls, body, conversation }) {
     <//>`;
 }
 
+/** Why a request for a turn failed. @param {unknown} error */
+function describe(error) {
+  if (error instanceof ApiError && error.code === "budget_exceeded") {
+    // Retry-After is in whole seconds, so a moment just before the minute means that minute.
+    const time = error.retryAt && new Date(Math.round(error.retryAt.getTime() / 60_000) * 60_000);
+    const when = time ? `from ${time.toLocaleString("en", DAY_AND_TIME)}` : "later";
+    const text = `You have used your allowance for the day. You can ask again ${when}.`;
+    return { tone: "warning", label: "Daily limit reached", text };
+  }
+  if (statusOf(error) === 429) return { tone: "warning", label: "Rate limit", text: messageOf(error) };
+  const text = codeOf(error) === "session_busy" ? "Another answer was in progress." : messageOf(error);
+  return { tone: "danger", label: "The request did not go through", text };
+}
+
 /** Under the thread: that the server is at work, or what went wrong. @param {{conversation: Conversation}} props */
 function Progress({ conversation }) {
   const { transcript, outgoing, busy, problem, phase } = conversation;
   const error = outgoing?.error;
-  const limited = statusOf(error) === 429;
+  const { tone, label, text } = describe(error);
   return html`
     <div class="progress">
       ${(busy || phase === "loading") && html`
@@ -94,10 +110,9 @@ function Progress({ conversation }) {
           ${transcript.retrying && "The model was interrupted. Trying again…"}
         </div>`}
       ${Boolean(error) && html`
-        <${Notice} tone=${limited ? "warning" : "danger"} role="alert"
-          action=${html`<${RetryButton} onClick=${() => conversation.resend()} />`}
-          label=${limited ? "Rate limit" : "The request did not go through"}>
-          ${codeOf(error) === "session_busy" ? "Another answer was in progress." : messageOf(error)}
+        <${Notice} tone=${tone} role="alert" label=${label}
+          action=${!outgoing?.returned && html`<${RetryButton} onClick=${() => conversation.resend()} />`}>
+          ${text}
         <//>`}
       ${problem && html`<${Notice} tone="danger">${problem}<//>`}
     </div>`;
