@@ -13,6 +13,8 @@ use crate::{
 };
 
 const UNCHECKED: &str = "The call did not run, because a check that it needs is unavailable. Try again later.";
+const NO_TOKEN: &str = "The call did not run: this tool acts with the user's own token, which this turn does not have. \
+    Either the request brought none, or the server has restarted since. It can run once the user asks again, signed in.";
 
 pub struct PlannedCall {
     /// With its input as the policies left it.
@@ -28,6 +30,8 @@ pub enum CallPlan {
     /// An earlier process had started it, and it may have taken effect.
     ReportUnknown,
     Refuse(String),
+    /// As for `RunAgain`, but this process cannot run it.
+    RefuseAgain(String),
     Ask(ApprovalRequest),
     LeaveToClient,
 }
@@ -65,7 +69,18 @@ impl Turn {
                 Err(why) => CallPlan::Refuse(why),
             },
         };
+        // Not before an approval is asked for: the response to that brings a token of its own.
+        let plan = match plan {
+            CallPlan::Run(tool) if self.lacks_token_for(&tool) => CallPlan::Refuse(NO_TOKEN.into()),
+            CallPlan::RunAgain(tool) if self.lacks_token_for(&tool) => CallPlan::RefuseAgain(NO_TOKEN.into()),
+            plan => plan,
+        };
         Some(PlannedCall { call, interventions, plan })
+    }
+
+    fn lacks_token_for(&self, tool: &Mounted) -> bool {
+        self.caller_token.is_none()
+            && tool.definition.handler.as_ref().is_some_and(|handler| handler.needs_caller_token())
     }
 
     /// Leaves in `call` the input that would run. Gives the policies' request for approval, or why the call is refused.

@@ -69,6 +69,7 @@ impl Turn {
                 self.finish_call(Finished::cut_short(call, None, "The server stopped during the call"))
             }
             CallPlan::Refuse(why) => self.refuse_call(Finished::refused(call, why)),
+            CallPlan::RefuseAgain(why) => self.finish_call(Finished::refused(call, why)),
             CallPlan::Ask(_) | CallPlan::LeaveToClient => {}
         }
         None

@@ -159,7 +159,13 @@ impl Turn {
             let (reports, id) = (reports.clone(), call.tool_use_id.clone());
             let progress = Arc::new(move |update| drop(reports.try_send((id.clone(), update))));
             let (span, long_numbers) = (self.span.child("execute_tool", &call.name), call.long_numbers.clone());
-            let context = Call { scope: self.scope.clone(), span, progress, long_numbers };
+            let context = Call {
+                scope: self.scope.clone(),
+                caller_token: self.caller_token.clone(),
+                span,
+                progress,
+                long_numbers,
+            };
             self.running.tools.push(tool.clone());
             self.running
                 .tasks
@@ -234,6 +240,7 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
         }
     };
 
+    let value = if let Some(token) = &context.caller_token { token.redact_json(value) } else { value };
     let seen_as = ToolCall::new(&call, &tool);
     let finished = agent.review_result(call, &seen_as, status, agent.cut_result(value), &context.scope).await;
     span.set_content("gen_ai.tool.call.result", || finished.result.text());

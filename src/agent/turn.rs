@@ -17,7 +17,7 @@ use super::{
 use crate::{
     protocol::{AgentEvent, Batch, Event, EventId, Intervened, Message, Scope, StopReason, wire_name},
     telemetry::{Span, metrics::METRICS},
-    tool::{Catalog, Definition},
+    tool::{CallerToken, Catalog, Definition},
 };
 
 pub const BYTES_PER_TOKEN: f64 = 4.0;
@@ -48,6 +48,8 @@ pub struct Turn {
     /// The turn in which its answer began, if that was an earlier one.
     pub(super) continues: Option<EventId>,
     pub(super) scope: Arc<Scope>,
+    /// From the request that began it. It is never stored, so a recovered turn has none.
+    pub(super) caller_token: Option<CallerToken>,
     /// As stored with the session: as it was when the turn began, but for the times of tool calls.
     pub(super) state: State,
     pub(super) progress: Progress,
@@ -88,6 +90,7 @@ impl Turn {
             sent: Extent::default(),
             bytes_per_token: BYTES_PER_TOKEN,
             continues: None,
+            caller_token: None,
             awaits_first_delta: Some(Instant::now()),
             reply: None,
             running: Running::default(),
@@ -96,6 +99,11 @@ impl Turn {
             state,
             span,
         })
+    }
+
+    pub fn with_caller_token(mut self: Box<Self>, token: Option<CallerToken>) -> Box<Self> {
+        self.caller_token = token;
+        self
     }
 
     /// The agent loop. It starts from whatever is unfinished, and may be dropped at any `await`.

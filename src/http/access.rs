@@ -18,7 +18,10 @@ use crate::{
     config::{List, Settings, StartError},
     protocol::fingerprint,
     session::Caller,
+    tool::CallerToken,
 };
+
+pub const USER_TOKEN: &str = "x-user-token";
 
 pub struct Access {
     /// Digests, which have one length and so take one time to compare.
@@ -47,7 +50,11 @@ fn is_loopback(host: &str) -> bool {
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = header_text(headers, "authorization")?.split_once(' ')?;
+    after_bearer(header_text(headers, "authorization")?)
+}
+
+fn after_bearer(value: &str) -> Option<&str> {
+    let (scheme, token) = value.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
@@ -93,6 +100,16 @@ impl Access {
             (_, Some(users)) => users.verify(token).await.map(Caller::User),
             (_, None) => Err(ApiError::unauthorized("The bearer token in Authorization is not one of API_KEYS.")),
         }
+    }
+
+    /// What tools send as `{caller.token}`: an end user's own token, or the one that a back end passes on.
+    pub fn caller_token(&self, caller: &Caller, headers: &HeaderMap) -> Option<CallerToken> {
+        if !caller.is_trusted() {
+            return CallerToken::new(bearer(headers)?);
+        }
+        let passed_on = header_text(headers, USER_TOKEN)?;
+        let token = after_bearer(passed_on).unwrap_or(passed_on);
+        CallerToken::new(token).filter(|_| !is_among(&self.api_keys, &digest(token)))
     }
 
     pub fn has_metrics_key(&self, headers: &HeaderMap) -> bool {

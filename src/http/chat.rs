@@ -75,6 +75,9 @@ pub struct KeyHeader {
     /// A repeat with the same key joins or replays the first request's turn.
     #[param(rename = "Idempotency-Key", nullable = false)]
     key: Option<String>,
+    /// From a back end: the user's own token, which tools send as `{caller.token}`.
+    #[param(rename = "X-User-Token", nullable = false)]
+    user_token: Option<String>,
 }
 
 #[derive(IntoParams)]

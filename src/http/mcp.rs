@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use super::{
     Shared,
-    access::Trusted,
+    access::{Trusted, USER_TOKEN},
     body::Body,
     error::{ApiError, Result},
     extract,
@@ -32,7 +32,7 @@ use crate::{
     protocol::{Context, clip},
     session::{Caller, IfBusy, Refusal, Sessions, Trail, TurnRequest},
     telemetry::Span,
-    tool::Mounted,
+    tool::{CallerToken, Mounted},
 };
 
 const REFUSAL_MAX_BYTES: usize = 64 << 10;
@@ -43,6 +43,7 @@ struct Tools {
     sessions: Arc<Sessions>,
     caller: Caller,
     trail: Trail,
+    caller_token: Option<CallerToken>,
 }
 
 impl Tools {
@@ -104,6 +105,7 @@ impl ServerHandler for Tools {
             client_tools: None,
             idempotency: None,
             trail,
+            caller_token: self.caller_token.clone(),
         };
         let result = match self.sessions.call_tool(&self.caller, turn, opening).await {
             Ok((result, _)) if result.is_error() => CallToolResult::error(vec![ContentBlock::text(result.text())]),
@@ -136,8 +138,11 @@ impl ServerHandler for Tools {
     ),
 )]
 pub async fn post(State(api): Shared, Trusted(caller): Trusted, request: Request) -> Result<Response> {
-    let (parts, body) = request.into_parts();
-    let tools = Tools { sessions: api.sessions.clone(), caller, trail: extract::trail(&parts.headers) };
+    let (mut parts, body) = request.into_parts();
+    let caller_token = api.access.caller_token(&caller, &parts.headers);
+    // The library keeps a request's headers, and may log them.
+    parts.headers.remove(USER_TOKEN);
+    let tools = Tools { sessions: api.sessions.clone(), caller, trail: extract::trail(&parts.headers), caller_token };
     // Read here, for the limits and the refusals of every other route.
     let Body(message) = Body::from_request(Request::from_parts(parts.clone(), body), &api).await?;
     // `Caller` has already checked the Host and the Origin.

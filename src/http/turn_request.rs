@@ -170,7 +170,11 @@ impl Api {
             let ((asked, if_busy), context) = (read(&body)?, addressing.context()?);
             let session_id = checked_id("sessionId", addressing.session_id)?;
             let (idempotency, trail) = (body.idempotency(caller, headers)?, extract::trail(headers));
-            Ok((TurnRequest { session_id, if_busy, context, client_tools: None, idempotency, trail }, asked))
+            let caller_token = self.access.caller_token(caller, headers);
+            Ok((
+                TurnRequest { session_id, if_busy, context, client_tools: None, idempotency, trail, caller_token },
+                asked,
+            ))
         });
         if let (Err(_), Some(id)) = (&request, named) {
             // Another user's session is 404 before any other refusal.

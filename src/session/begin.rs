@@ -67,6 +67,7 @@ impl Beginning<'_> {
         let state = State { base: Some(base.position), ..self.state.clone() };
         let turn =
             Turn::new(sessions.agent.clone(), Some(session_id.clone()), turn_id, state, history, &request.trail.parent);
+        let turn = turn.with_caller_token(request.caller_token.clone());
         let cursor = Cursor::new(sessions.live.attach(key), sessions.store.clone(), turn_id - 1, Some(turn_id));
         let runner = Runner::new(sessions, session_id.clone(), Lease::new(key), turn_id, slot);
         let has_begun = runner.launch(turn, screened, base, begin, &request.trail.request_id).await?;

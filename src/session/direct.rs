@@ -41,6 +41,7 @@ impl Sessions {
         let (screened, _holds_up_drain) = self.ahead_of_drain(self.agent.screen(call, None, &state, &scope)).await?;
         let agent = self.agent.clone();
         let turn = Turn::new(agent.clone(), None, 1, state, History::default(), &request.trail.parent);
+        let turn = turn.with_caller_token(request.caller_token);
         // A task of its own: hanging up cancels nothing.
         let call = self.runners.spawn(async move {
             let _slot = slot;

@@ -11,6 +11,7 @@ use crate::{
     protocol::{Context, EventId},
     store::{Idempotency, Key, StoredSession},
     telemetry::Span,
+    tool::CallerToken,
 };
 
 pub struct TurnRequest {
@@ -21,6 +22,7 @@ pub struct TurnRequest {
     pub client_tools: Option<Vec<ClientTool>>,
     pub idempotency: Option<Idempotency>,
     pub trail: Trail,
+    pub caller_token: Option<CallerToken>,
 }
 
 /// Says what a turn is to open with. That may depend on the turns that run first, so it is asked at every look.

@@ -1,52 +1,40 @@
 //! A tool that is one HTTP request.
 
 use async_trait::async_trait;
-use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderName};
-use serde_json::{Map, Value, json};
+use reqwest::Method;
+use serde_json::{Map, Value};
 
-use super::{Call, Failure, Handler, template::Template};
-use crate::{
-    outbound,
-    protocol::{as_text, new_uuid, parse_exact},
+use super::{
+    Call, Failure, Handler,
+    service::{Outgoing, Service},
+    template::Template,
 };
-
-/// Read beyond the result's limit, so that a secret that straddles the cut is still seen whole.
-const READ_AHEAD_BYTES: usize = 4096;
+use crate::protocol::as_text;
 
 pub struct HttpTool {
     pub method: Method,
     pub url: Template,
-    pub headers: Vec<(HeaderName, Template)>,
     /// Its strings are templates.
     pub body: Map<String, Value>,
-    pub max_bytes: usize,
+    pub service: Service,
 }
 
 #[async_trait]
 impl Handler for HttpTool {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
-        let request = self.request(call.exact(input)?, call).map_err(Failure::Failed)?;
-        let response = request.send().await.map_err(failure)?;
-        let status = response.status();
-        let body =
-            outbound::read_up_to(response, self.max_bytes.saturating_add(READ_AHEAD_BYTES)).await.map_err(failure)?;
-        let text = String::from_utf8_lossy(&body);
-        if !status.is_success() {
-            let problem = format!("The service answered {status}: {text}");
-            let may_have_run = self.method != Method::GET && is_from_gateway(status);
-            return Err(if may_have_run { Failure::CutShort(problem) } else { Failure::Failed(problem) });
-        }
-        Ok(parse_exact(text.trim_start_matches('\u{feff}').as_bytes()).unwrap_or_else(|_| text.into()))
+        let values = call.placeholder_values(input)?;
+        self.service.send(self.request(&values).map_err(Failure::Failed)?, values, call).await
+    }
+
+    fn needs_caller_token(&self) -> bool {
+        self.service.needs_caller_token()
     }
 }
 
 impl HttpTool {
-    fn request(&self, input: Value, call: &Call) -> Result<RequestBuilder, String> {
-        let mut context = json!(call.scope.context);
-        context["roles"] = json!(call.scope.context.roles);
-        let values = json!({"context": context, "input": input});
-        let mut url = self.url.url(&values)?;
-        let mut body = fill_fields(&self.body, &values)?;
+    fn request(&self, values: &Value) -> Result<Outgoing, String> {
+        let mut url = self.url.url(values)?;
+        let mut body = fill_fields(&self.body, values)?;
 
         let query_names = url.query_pairs().map(|(name, _)| field_identity(&name));
         let fixed: Vec<_> = query_names.chain(body.keys().map(|name| field_identity(name))).collect();
@@ -64,39 +52,14 @@ impl HttpTool {
             }
         }
 
-        let mut request = outbound::client(&url)?.request(self.method.clone(), url);
-        for (name, template) in &self.headers {
-            let (name, value) = outbound::header(name.as_str(), &template.text(&values)?)?;
-            request = request.header(name, value);
-        }
-        if let Some(traceparent) = call.span.traceparent() {
-            request = request.header("traceparent", traceparent);
-        }
-        if self.method != Method::GET && !self.headers.iter().any(|(name, _)| name == "idempotency-key") {
-            request = request.header("idempotency-key", new_uuid());
-        }
         let has_body = self.method != Method::GET && (self.method != Method::DELETE || !body.is_empty());
-        if has_body && !self.headers.iter().any(|(name, _)| name == "content-type") {
-            request = request.header("content-type", "application/json");
-        }
-        Ok(if has_body { request.body(as_text(&body.into()).into_owned()) } else { request })
+        let body = has_body.then(|| ("application/json".into(), as_text(&body.into()).into_owned()));
+        Ok(Outgoing { method: self.method.clone(), url, headers: Vec::new(), body })
     }
-}
-
-/// A proxy says that it got no answer from the service, which may still have done the work. 520 to 530 are Cloudflare's.
-pub fn is_from_gateway(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 502..=504 | 520..=530)
-}
-
-fn failure(error: reqwest::Error) -> Failure {
-    if error.is_connect() || error.is_builder() {
-        return Failure::Failed(format!("The service could not be reached: {}", outbound::describe(error)));
-    }
-    Failure::CutShort(format!("The service's answer was lost: {}", outbound::describe(error)))
 }
 
 /// Web frameworks take `User`, `user[]`, `user.id` and `user` for one field, and some `userId` for `user_id`.
-fn field_identity(name: &str) -> String {
+pub fn field_identity(name: &str) -> String {
     let root = name.split(['[', '.']).find(|part| !part.is_empty()).unwrap_or_default();
     root.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_uppercase).collect()
 }

@@ -8,7 +8,9 @@ pub mod filter;
 mod http;
 mod mcp;
 mod registry;
+mod service;
 pub mod template;
+mod token;
 
 use std::sync::Arc;
 
@@ -18,7 +20,8 @@ pub use catalog::{Catalog, Mounted};
 pub use registry::Registry;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
+pub use token::CallerToken;
 
 use crate::{
     outbound,
@@ -75,10 +78,16 @@ pub enum Drawing {
 #[async_trait]
 pub trait Handler: Send + Sync {
     async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure>;
+
+    /// Whether it calls as the user, and so cannot run in a turn that lacks the user's token.
+    fn needs_caller_token(&self) -> bool {
+        false
+    }
 }
 
 pub struct Call {
     pub scope: Arc<Scope>,
+    pub caller_token: Option<CallerToken>,
     pub span: Span,
     pub progress: ProgressSink,
     /// As in [`ToolUse`](crate::protocol::ToolUse).
@@ -91,6 +100,13 @@ impl Call {
         let Some(long_numbers) = &self.long_numbers else { return Ok(input) };
         let why = "The call did not run: its input was changed so that a long number would lose digits.";
         restored(input, long_numbers).ok_or_else(|| Failure::Failed(why.into()))
+    }
+
+    /// What fills `{context.…}` and `{input.…}`.
+    fn placeholder_values(&self, input: Value) -> Result<Value, Failure> {
+        let mut context = json!(self.scope.context);
+        context["roles"] = json!(self.scope.context.roles);
+        Ok(json!({"context": context, "input": self.exact(input)?}))
     }
 }
 

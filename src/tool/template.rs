@@ -1,9 +1,13 @@
-//! Text with `{context.…}` and `{input.…}` placeholders, as in an HTTP tool's URL, headers and body.
+//! Text with `{context.…}` and `{input.…}` placeholders, as in an HTTP tool's URL, headers and body. A header
+//! may also have `{caller.token}`.
 
 use reqwest::Url;
 use serde_json::Value;
 
 use crate::{config::http_url, outbound::encode_component, protocol::as_text};
+
+pub const CALLER_TOKEN: &str = "caller.token";
+pub const MISPLACED_TOKEN: &str = "{caller.token} can be only in a header of an HTTP or OpenAPI tool";
 
 #[derive(Debug)]
 pub struct Template(Vec<Piece>);
@@ -11,22 +15,27 @@ pub struct Template(Vec<Piece>);
 #[derive(Debug)]
 enum Piece {
     Literal(String),
-    /// A dotted path into `{context, input}`.
+    /// A dotted path into `{context, input, caller}`.
     Placeholder(String),
 }
 
 impl Template {
-    pub fn parse(mut text: &str) -> Result<Self, String> {
+    /// For any text but a header's. Services and proxies log URLs and bodies, so the token stays out of those.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Some(Self::parse_header(text)?).filter(|template| !template.has_caller_token()).ok_or(MISPLACED_TOKEN.into())
+    }
+
+    pub fn parse_header(mut text: &str) -> Result<Self, String> {
         let mut pieces = Vec::new();
-        let opens = |rest: &str| rest.starts_with("{context.") || rest.starts_with("{input.");
+        let opens = |rest: &str| ["{context.", "{input.", "{caller."].iter().any(|start| rest.starts_with(start));
         while let Some(start) = text.match_indices('{').map(|(at, _)| at).find(|&at| opens(&text[at..])) {
             let (path, rest) = text[start + 1..].split_once('}').ok_or("a placeholder has no closing }")?;
-            let is_known = matches!(path, "context.user_id" | "context.roles" | "context.attributes")
+            let is_known = matches!(path, "context.user_id" | "context.roles" | "context.attributes" | CALLER_TOKEN)
                 || (path.starts_with("context.attributes.") || path.starts_with("input.")) && !path.ends_with('.');
             if !is_known {
                 return Err(format!(
                     "{{{path}}} is not a placeholder; use {{context.user_id}}, {{context.roles}}, \
-                     {{context.attributes.NAME}} or {{input.NAME}}"
+                     {{context.attributes.NAME}} or {{input.NAME}}, or in a header {{caller.token}}"
                 ));
             }
             pieces.extend((start > 0).then(|| Piece::Literal(text[..start].into())));
@@ -49,6 +58,10 @@ impl Template {
             return Err("a placeholder starts with {context. or {input.".into());
         }
         Ok(template)
+    }
+
+    pub fn has_caller_token(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Placeholder(path) if path == CALLER_TOKEN))
     }
 
     /// The top-level input fields that it uses.

@@ -97,6 +97,7 @@ mod policies {
 mod tools {
     mod builtin;
     mod call_log;
+    mod caller_token;
     mod components;
     mod context;
     mod editors;

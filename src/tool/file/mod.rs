@@ -18,7 +18,13 @@ use serde_json::{Map, Value, json};
 use switches::FileSwitches;
 use variables::{Variables, Within};
 
-use super::{Call, Definition, Drawing, Failure, Handler, http::HttpTool, mcp::Mount, template::Template};
+use super::{
+    Call, Definition, Drawing, Failure, Handler,
+    http::HttpTool,
+    mcp::Mount,
+    service::Service,
+    template::{CALLER_TOKEN, MISPLACED_TOKEN, Template},
+};
 use crate::{
     config::{Secrets, ToolSettings, read_text},
     model::legal_name,
@@ -106,13 +112,12 @@ impl Reader<'_> {
             return Err(r#"body: a GET has none; set "method", or put the fields in the URL's query"#.into());
         }
         let url = at("url", Template::parse_url(&self.url(&entry.url, Within::Tool)?))?;
-        let headers = self.named("headers", entry.headers, Within::Tool)?.into_iter();
-        let headers = headers.map(|(name, value)| Ok((header(&name, &value)?.0, Template::parse(&value)?)));
-        let headers: Vec<(_, Template)> = at("headers", headers.collect())?;
+        let service = self.service(entry.headers)?;
         let (mut body, mut templates) = (entry.body, Vec::new());
         body.iter_mut().try_for_each(|(name, field)| self.expand_body(name, field, &mut templates))?;
         // Without a schema, the model still has to learn which fields the placeholders need.
-        let in_text = headers.iter().map(|(_, template)| template).chain([&url]).flat_map(Template::input_fields);
+        let in_text =
+            service.headers.iter().map(|(_, template)| template).chain([&url]).flat_map(Template::input_fields);
         let in_body = templates.iter().flat_map(Template::input_fields).map(|field| (field.into(), json!({})));
         let fields: Map<_, _> =
             in_body.chain(in_text.map(|field| (field.into(), json!({"type": ["string", "number"]})))).collect();
@@ -125,8 +130,14 @@ impl Reader<'_> {
             is_read_only: method == Method::GET,
             roles: self.roles(entry.roles)?,
             drawing: entry.component.map(|component| Drawing::Result { component }),
-            handler: Some(Arc::new(HttpTool { method, url, headers, body, max_bytes: self.max_bytes })),
+            handler: Some(Arc::new(HttpTool { method, url, body, service })),
         })
+    }
+
+    fn service(&mut self, headers: Map<String, Value>) -> Result<Service, String> {
+        let headers = self.named("headers", headers, Within::Tool)?.into_iter();
+        let headers = headers.map(|(name, value)| Ok((header(&name, &value)?.0, Template::parse_header(&value)?)));
+        Ok(Service { headers: at("headers", headers.collect())?, max_bytes: self.max_bytes })
     }
 
     fn component_tool(&mut self, name: &str, entry: ComponentEntry) -> Result<Definition, String> {
@@ -207,6 +218,9 @@ impl Reader<'_> {
             _ => "Write ${NAME} for a variable, and set it; forwardContext tells a server who the user is",
         };
         for placeholder in unfilled {
+            if placeholder.trim_matches(['$', '{', '}']) == CALLER_TOKEN && within != Within::Tool {
+                return Err(format!("{field}: {MISPLACED_TOKEN}"));
+            }
             let place = format!("{}.{field}", self.place);
             tracing::warn!("The tools file's placeholder {placeholder:?} in {place:?} will not be filled. {advice}");
         }

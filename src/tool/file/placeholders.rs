@@ -19,8 +19,7 @@ fn length_at_start(text: &str, starts_word: bool, within: Within) -> Option<usiz
         let (inside, _) = text.strip_prefix(open)?.split_once(close)?;
         Some((inside, open.len() + inside.len() + close.len()))
     };
-    let is_filled_later =
-        |path: &str| within == Within::Tool && (path.starts_with("input.") || path.starts_with("context."));
+    let is_filled_later = |path: &str| within == Within::Tool && is_of_call(path);
     let (_, length) = match text.chars().next()? {
         '$' if within == Within::Script => None,
         '$' => between("${", "}")
@@ -42,6 +41,11 @@ fn length_at_start(text: &str, starts_word: bool, within: Within) -> Option<usiz
         _ => None,
     }?;
     Some(length)
+}
+
+/// Whether a placeholder is one that each call of a tool fills.
+pub fn is_of_call(path: &str) -> bool {
+    ["input.", "context.", "caller."].iter().any(|start| path.starts_with(start))
 }
 
 /// The name in `$NAME`. Only one in capitals counts, since passwords and queries have dollar signs too.

@@ -80,7 +80,7 @@ impl<'a> Variables<'a> {
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
         match known.or(default.map(String::from)) {
-            None if name.starts_with("input.") || name.starts_with("context.") => {
+            None if placeholders::is_of_call(name) => {
                 Err(format!("${{{name}}} is not a variable; an HTTP tool takes {{{name}}}, with no $"))
             }
             None if is_name || within == Within::Tool => {

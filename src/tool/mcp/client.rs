@@ -17,7 +17,7 @@ use super::{
     incoming::{self, MESSAGE_MAX_BYTES},
     request::{self, Error, Fault, Headers},
 };
-use crate::{outbound, tool::http::is_from_gateway};
+use crate::{outbound, tool::service::is_from_gateway};
 
 const SESSION: &str = "mcp-session-id";
 
