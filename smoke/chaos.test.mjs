@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startCluster } from "./chaos/cluster.mjs";
 import { checkPromises, draw, runWorkload } from "./chaos/workload.mjs";
-import { sleep, until } from "./support/harness.mjs";
+import { until } from "./support/harness.mjs";
 import { script } from "./support/upstream.mjs";
 
 const SIZES = { short: { count: 120, kills: 4, restarts: 1 }, full: { count: 700, kills: 24, restarts: 2 } };
@@ -19,11 +19,9 @@ function planFaults(cluster) {
     (_, i) => () => cluster.replaceNode(draw(seed, `victim ${i}`, 0, 1), "SIGKILL", draw(seed, `down ${i}`, 0, 1000)),
   );
   for (let i = 0; i < size.restarts; i++) {
-    faults.splice(draw(seed, `restart ${i}`, 1, faults.length - 1), 0, async () => {
-      await cluster.postgres.stop(i % 2 ? "SIGINT" : "SIGQUIT"); // By turns, a crash and an orderly stop.
-      await sleep(draw(seed, `away ${i}`, 500, 2500));
-      await cluster.postgres.start();
-    });
+    // By turns, a crash and an orderly stop.
+    const restart = () => cluster.restartDatabase(i % 2 ? "SIGINT" : "SIGQUIT", draw(seed, `away ${i}`, 500, 2500));
+    faults.splice(draw(seed, `restart ${i}`, 1, faults.length - 1), 0, restart);
   }
   return faults;
 }
@@ -42,12 +40,13 @@ test("through kill -9 and database restarts, every turn ends and no side effect 
   );
 });
 
-test("a rolling deploy refuses no client and leaves no outcome unknown", { timeout }, async (t) => {
+test("a rolling deploy refuses no client, leaves no outcome unknown and loses no usage", { timeout }, async (t) => {
   const cluster = await startCluster(t, { LEASE_MS: 5000 });
   const faults = [0, 1].map((node) => async () => assert.equal(await cluster.replaceNode(node, "SIGTERM"), 0));
   const figures = await checkPromises(cluster, await runWorkload(cluster.front.url, { seed, count: 60, faults }));
   t.diagnostic(JSON.stringify(figures));
   assert.deepEqual([figures.errors, figures.refusals, figures.unknownOutcomes], [[], 0, 0]);
+  assert.deepEqual(figures.usage.ledger, figures.usage.sent);
 });
 
 test("nginx gives a plain POST /chat to the other node when its own dies, and it runs once", { timeout }, async (t) => {

@@ -28,7 +28,7 @@ async function startTools(t) {
 export async function startCluster(t, settings = {}) {
   const started = [];
   t.after(() => Promise.all(started.map((node) => node.stop())));
-  const upstream = await startUpstream({ record: false });
+  const upstream = await startUpstream();
   t.after(upstream.stop);
   const postgres = await startPostgres(t);
   const { effects, files } = await startTools(t);
@@ -40,9 +40,13 @@ export async function startCluster(t, settings = {}) {
     RATE_LIMIT_MAX_TOOL_CALLS: 1000,
     ...settings,
   };
+  const outages = [];
+  let keys = 0;
   async function startNode(PORT) {
-    const node = await startServer({ ...env, PORT }, { files });
-    started.push(node);
+    // By its key, the model can tell which node is asking.
+    const key = `node-${keys++}`;
+    const node = await startServer({ ...env, PORT, AWS_ACCESS_KEY_ID: key }, { files });
+    started.push(Object.assign(node, { key }));
     await node.ready(async () => (await node.get("/ready")).status === 200);
     return node;
   }
@@ -52,11 +56,22 @@ export async function startCluster(t, settings = {}) {
   return {
     front: await startNginx(t, ports),
     nodes,
-    postgres,
     upstream,
     effects,
+    outages,
+    leaseMs: env.LEASE_MS,
+    /** When the node that sent this request to the model was killed, if it was. */
+    killedAt: ({ headers }) => started.find(({ key }) => headers.authorization.includes(`=${key}/`)).killedAt,
+    async restartDatabase(signal, downMs) {
+      const from = Date.now();
+      await postgres.stop(signal);
+      await sleep(downMs);
+      await postgres.start();
+      outages.push({ from, to: Date.now() });
+    },
     /** Ends a node with `signal` and starts another in its place. Gives the old one's exit status. */
     async replaceNode(index, signal, downMs = 0) {
+      if (signal === "SIGKILL") nodes[index].killedAt = Date.now();
       const status = await nodes[index].stop(signal);
       await sleep(downMs);
       nodes[index] = await startNode(ports[index]);

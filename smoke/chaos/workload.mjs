@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { assertConsecutive, bodyOf, deltaOf, eventsOf, named, open, sleep } from "../support/harness.mjs";
 import { script, tokens } from "../support/upstream.mjs";
+import { checkLedger } from "./ledger.mjs";
 
 const CLIENTS = 12;
 const TURNS_PER_SESSION = 5;
@@ -145,5 +146,6 @@ export async function checkPromises(cluster, sessions) {
     repeatedModelCalls: named(events, "afterModelCallEvent").filter(({ data }) => data.error).length,
     sideEffects: effects.length,
     unknownOutcomes: calls.filter(({ outcome }) => outcome === "unknown").length,
+    usage: await checkLedger(cluster, witness, turns),
   };
 }

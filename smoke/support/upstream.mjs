@@ -16,7 +16,13 @@ import { listenOn } from "./processes.mjs";
 /**
  * @typedef {import("./certificate.mjs").Certificate} Certificate
  * @typedef {import("./dialects/common.mjs").Dialect} Dialect
- * @typedef {import("./dialects/common.mjs").ModelRequest & {closedAt?: number, finished?: boolean}} ModelRequest
+ * @typedef {import("./dialects/common.mjs").ModelRequest & Fate} ModelRequest
+ *
+ * @typedef {object} Fate
+ * @property {string} [step] the step's index, a space, and the message that holds its script
+ * @property {number} [closedAt]
+ * @property {boolean} [finished]
+ * @property {{at: number, input: number, output: number}} [sent] the usage that a finished reply ended with
  *
  * @typedef {object} Step
  * @property {string | string[]} [text] the text deltas
@@ -107,6 +113,7 @@ async function play(response, dialect, step, attempt, request) {
   for (const frame of dialect.close(reply)) response.write(frame);
   response.end();
   request.finished = true;
+  request.sent = { at: Date.now(), ...reply.usage };
 }
 
 /**
@@ -167,6 +174,7 @@ export async function startUpstream({ port = 0, record = true, certificate } = {
     const dialect = [bedrock, anthropic, openai].find(({ path }) => path.test(url.split("?")[0]));
     if (!dialect || !text) return response.writeHead(404).end();
     const body = JSON.parse(text);
+    /** @type {ModelRequest} */
     const request = { url, headers, body, at: Date.now(), ...dialect.read(body) };
     if (record) upstream.requests.push(request);
     const broken = dialect.rules(request);
@@ -175,6 +183,7 @@ export async function startUpstream({ port = 0, record = true, certificate } = {
       return refuse(response, dialect, 400, broken);
     }
     const { key, step } = stepFor(request);
+    request.step = key;
     const attempt = attempts.get(key) ?? 0;
     if (step.refuse || step.breakAfter !== undefined) attempts.set(key, attempt + 1);
     await (upstream.override?.(request, response) ?? play(response, dialect, step, attempt, request));
