@@ -1,6 +1,6 @@
 //! Wires the parts together, and runs them until shutdown.
 
-use std::{ffi::OsString, process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, ffi::OsString, process::ExitCode, sync::Arc};
 
 use clap::Parser;
 use futures_util::future::OptionFuture;
@@ -12,12 +12,11 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    agent::Agent,
+    agent::{Agents, Services},
     check,
     config::{self, Command, Secrets, ServerSettings, Settings, StartError},
     http::{self, Access},
     intervention::{Intervention, Policies, ToolLimit},
-    model::Model,
     outbound,
     session::Sessions,
     store,
@@ -137,16 +136,16 @@ impl Rejoin {
             listener.local_addr().map_err(|error| StartError(format!("the listener has no address: {error}")))?;
         access.check_exposure(address.ip().is_loopback())?;
         let exporter = Exporter::start().await?;
-        let agent = self.agent(&settings).await?;
-        let store = store::open(&settings.store, agent.clock.clone()).await?;
+        let services = self.services(&settings).await?;
+        let store = store::open(&settings.store, services.clock.clone()).await?;
         let (max_turns, max_connections) = share_descriptors(settings.server.max_active_turns);
-        let sessions = Sessions::new(&settings, agent, store.clone(), max_turns);
-        let agent = sessions.agent.clone();
-        agent.tools.connect(&agent.secrets);
+        let sessions = Sessions::new(&settings, services, store.clone(), max_turns);
+        let services = sessions.services.clone();
+        services.tools.connect(&services.secrets);
 
         let url = format!("http://{address}{}", settings.server.base_path);
-        tracing::info!(model = %agent.model.identity, "Rejoin is listening on {url}");
-        let _advice = AbortOnDropHandle::new(tokio::spawn(advise(agent.clone())));
+        tracing::info!(model = %services.agents.default_agent().models[0].identity, "Rejoin is listening on {url}");
+        let _advice = AbortOnDropHandle::new(tokio::spawn(advise_and_reload(services.clone())));
         let upkeep = AbortOnDropHandle::new(tokio::spawn(sessions.clone().keep_up()));
         let stop = CancellationToken::new();
         let _stop_if_dropped = stop.clone().drop_guard();
@@ -158,21 +157,20 @@ impl Rejoin {
         sessions.drain(settings.shutdown_grace()).await;
         stop.cancel();
         drop(upkeep);
-        let (_, (), ()) = tokio::join!(server, agent.tools.close(), exporter.stop());
+        let (_, (), ()) = tokio::join!(server, services.tools.close(), exporter.stop());
         store.close().await;
         Ok(())
     }
 
-    pub(crate) async fn agent(self, settings: &Settings) -> Result<Agent, StartError> {
+    pub(crate) async fn services(self, settings: &Settings) -> Result<Services, StartError> {
         if let Some(folder) = settings.server.components_dir.as_ref().filter(|folder| !folder.is_dir()) {
             return Err(StartError(format!("COMPONENTS_DIR: {} is not a folder", folder.display())));
         }
         let mut secrets = Secrets::of(settings);
         let tools = Arc::new(Registry::load(&settings.tools, self.tools, &mut secrets)?);
         let secrets = Arc::new(secrets);
-        Ok(Agent {
-            model: Model::connect(&settings.model)?,
-            model_settings: settings.model.clone(),
+        Ok(Services {
+            agents: Agents::load(&settings.model)?,
             tool_settings: settings.tools.clone(),
             call_log: settings.tools.tool_call_log.as_deref().map(CallLog::open).transpose()?,
             policies: Policies::new(settings, self.interventions, secrets.clone()).await?,
@@ -227,12 +225,40 @@ fn share_descriptors(max_turns: usize) -> (usize, usize) {
     (turns, usable - turns)
 }
 
-/// Says what is missing. It may take a while to find out, so the server does not wait for it.
-async fn advise(agent: Arc<Agent>) {
-    if let Some(advice) = agent.model.missing_setting().await {
-        tracing::warn!("{advice}");
+/// Says what is missing, at the start and whenever an agent has changed. The server does not wait for it.
+async fn advise_and_reload(services: Arc<Services>) {
+    let mut said = BTreeSet::new();
+    loop {
+        let mut advice = BTreeSet::new();
+        let advising = async {
+            advise(&services, |problem| {
+                if !said.contains(&problem) && !advice.contains(&problem) {
+                    tracing::warn!("{problem}");
+                }
+                advice.insert(problem);
+            })
+            .await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = advising => {}
+            () = services.agents.reload_on_change() => {}
+        }
+        said = advice;
     }
-    agent.model.unheeded_settings(&agent.model_settings).iter().for_each(|problem| tracing::warn!("{problem}"));
-    agent.tools.server_states().await;
-    agent.names_without_tools().await.iter().for_each(|problem| tracing::warn!("{problem}"));
+}
+
+async fn advise(services: &Services, mut say: impl FnMut(String)) {
+    for agent in services.agents.all() {
+        for model in &agent.models {
+            model
+                .missing_setting()
+                .await
+                .into_iter()
+                .chain(model.unheeded_settings(&agent.settings))
+                .for_each(&mut say);
+        }
+    }
+    services.tools.server_states().await;
+    services.names_without_tools().await.into_iter().for_each(say);
 }

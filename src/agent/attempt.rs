@@ -1,6 +1,6 @@
 //! One attempt at a model call: send the request, read the reply as it streams, and say how the attempt ended.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 use tokio::time::{Instant, timeout};
@@ -11,14 +11,15 @@ use super::{
     output::{Denied, OutputScreen},
     recall,
     reply::{Reply, ReplyBuilder},
+    structured::Correction,
 };
 use crate::{
     config::PromptCache,
     model::{
-        Chunk, ModelError, Request,
+        Chunk, Fault, Model, ModelError, Request,
         bounds::Bounded,
-        history::{self, Rules},
-        thinking::ThinkingFilter,
+        history::{self, Exchange, Rules},
+        thinking::{Tags, ThinkingFilter},
     },
     protocol::{AgentEvent, AttemptError, ModelEvent, StopData, StopReason, fingerprint},
     telemetry::{Span, metrics::METRICS},
@@ -29,15 +30,23 @@ const REFUSAL: &str = "Sorry, I can't help with that.";
 const OUTAGE: &str = "Sorry, a check that I need is unavailable just now. Please try again in a moment.";
 
 impl Turn {
-    pub(super) async fn attempt(&mut self, system: &str) -> Result<Reply, ModelError> {
+    /// A wrong answer is left in `correction`, for the next attempt to show to the model.
+    pub(super) async fn attempt(
+        &mut self,
+        model: Arc<Model>,
+        system: &str,
+        correction: &mut Option<Correction>,
+    ) -> Result<Reply, ModelError> {
         self.outbox.wait_for_room().await;
         self.emit(AgentEvent::BeforeModelCall);
-        self.reply = Some(ReplyBuilder::default());
-        let (span, began) = (self.span.child("chat", &self.agent.model.identity.model), Instant::now());
+        (self.reply, self.model) = (Some(ReplyBuilder::default()), Some(model.clone()));
+        let (span, began) = (self.span.child("chat", &model.identity.model), Instant::now());
         let fail = |error: &ModelError| span.fail(error.code());
 
-        let chunks = Box::pin(self.send_request(system, &span)).await.inspect_err(fail)?;
-        self.read_reply(chunks).await.inspect_err(fail)?;
+        let chunks = Box::pin(self.send_request(&model, system, correction.as_ref(), &span)).await.inspect_err(fail)?;
+        self.read_reply(chunks, model.thinking_tags()).await.inspect_err(fail)?;
+        model.note_answer();
+        self.check_answer(correction, began.elapsed()).inspect_err(fail)?;
         let reply = self.end_attempt(began.elapsed());
 
         let usage = reply.message.metadata.as_ref().and_then(|metadata| metadata.usage).unwrap_or_default();
@@ -47,18 +56,27 @@ impl Turn {
         Ok(reply)
     }
 
-    async fn send_request(&mut self, system: &str, span: &Span) -> Result<Bounded, ModelError> {
-        let (settings, identity) = (&self.agent.model_settings, &self.agent.model.identity);
+    async fn send_request(
+        &mut self,
+        model: &Model,
+        system: &str,
+        correction: Option<&Correction>,
+        span: &Span,
+    ) -> Result<Bounded, ModelError> {
+        let (settings, identity) = (&self.agent.settings, &model.identity);
         let catalog = self.catalog().await;
-        let tools = self.agent.model.usable_tools(catalog.specs_for(&self.scope.context));
-        let has_recall = catalog.has(recall::NAME) && !self.agent.tools.has(recall::NAME);
+        let tools = model.usable_tools(catalog.specs_for(&self.scope.context));
+        let has_recall = catalog.has(recall::NAME) && !self.services.tools.has(recall::NAME);
         let rules = ContextRules {
             max_messages: settings.history_max_messages.unwrap_or(usize::MAX),
             limits: self.limits,
             refused_reasoning: self.state.refused_reasoning,
             repair: Rules { model: &identity.to_string(), tools: &tools, recall: has_recall.then_some(recall::NAME) },
         };
-        let (messages, extent) = context::build(&self.progress.history, &rules);
+        let (mut messages, extent) = context::build(&self.progress.history, &rules);
+        messages.extend(
+            correction.iter().flat_map(|wrong| [Exchange::answering(&wrong.answer), Exchange::asking(&*wrong.request)]),
+        );
         // A session's id may say who the user is.
         let cache_key = fingerprint(self.scope.session_id.as_deref().unwrap_or_default(), 32);
         let request = Request {
@@ -68,6 +86,7 @@ impl Turn {
             max_tokens: settings.max_output_tokens,
             temperature: settings.temperature,
             reasoning: settings.reasoning,
+            output_format: self.output_schema.as_ref().and_then(|schema| schema.format.as_ref()),
             cache_key: (settings.prompt_cache == PromptCache::Auto).then_some(&cache_key),
         };
         self.sent = extent;
@@ -75,19 +94,19 @@ impl Turn {
 
         span.set("gen_ai.provider.name", || identity.provider);
         span.set("gen_ai.request.model", || identity.model.clone());
-        span.set("gen_ai.request.max_tokens", || i64::from(self.agent.model.output_limit(&request)));
+        span.set("gen_ai.request.max_tokens", || i64::from(model.output_limit(&request)));
         span.set_content("gen_ai.system_instructions", || json!([{"type": "text", "content": system}]).to_string());
         span.set_content("gen_ai.input.messages", || history::traced(request.messages).to_string());
 
-        let answer = timeout(settings.model_idle_timeout_ms, self.agent.model.stream(request)).await;
+        let answer = timeout(settings.model_idle_timeout_ms, model.stream(request)).await;
         Ok(Bounded::new(answer.map_err(|_| ModelError::silent())??, settings))
     }
 
     /// Each chunk is parted into text and reasoning, screened by the policies, and added to the reply.
-    async fn read_reply(&mut self, mut chunks: Bounded) -> Result<(), ModelError> {
-        let (agent, scope) = (self.agent.clone(), self.scope.clone());
-        let mut thinking = ThinkingFilter::new(agent.model.thinking_tags());
-        let mut screen = OutputScreen::new(&agent.policies, &scope);
+    async fn read_reply(&mut self, mut chunks: Bounded, tags: Tags) -> Result<(), ModelError> {
+        let (services, scope) = (self.services.clone(), self.scope.clone());
+        let mut thinking = ThinkingFilter::new(tags);
+        let mut screen = OutputScreen::new(&services.policies, &scope);
         let screened = loop {
             self.outbox.wait_for_room().await;
             let chunk = chunks.next().await?;
@@ -107,11 +126,25 @@ impl Turn {
         Ok(())
     }
 
+    /// An answer that misses its schema fails its attempt, so that clients drop it. Its tokens still count.
+    fn check_answer(&mut self, correction: &mut Option<Correction>, latency: Duration) -> Result<(), ModelError> {
+        let Some((schema, reply)) = self.output_schema.as_ref().zip(self.reply.as_ref()) else { return Ok(()) };
+        let Some(answer) = reply.final_answer() else { return Ok(()) };
+        let Err(problem) = schema.read(&answer) else { return Ok(()) };
+        reply.usage_event(latency.as_millis() as u64).into_iter().for_each(|event| self.emit(event));
+        *correction = Some(Correction::new(answer, &problem));
+        Err(ModelError::new(Fault::InvalidOutput, format!("The model's answer does not fit outputSchema: {problem}.")))
+    }
+
+    fn model_name(&self) -> Option<String> {
+        self.model.as_ref().map(|model| model.identity.to_string())
+    }
+
     fn add_to_reply(&mut self, chunks: impl IntoIterator<Item = Chunk>) {
         let reply = self.reply.get_or_insert_default();
         for chunk in chunks {
-            if let Chunk::Usage(usage) = chunk {
-                self.outbox.note_usage(self.agent.ledger_entry(&self.scope, usage));
+            if let (&Chunk::Usage(usage), Some(model)) = (&chunk, &self.model) {
+                self.outbox.note_usage(self.agent.ledger_entry(model, &self.scope, self.services.clock.now(), usage));
             }
             reply.push(chunk, &self.progress.history);
         }
@@ -134,10 +167,15 @@ impl Turn {
     }
 
     fn end_attempt(&mut self, latency: Duration) -> Reply {
-        let reply = self.finish_reply(Some(self.agent.model.identity.to_string()), latency);
+        let reply = self.finish_reply(self.model_name(), latency);
         self.outbox.settle_usage();
         let stop_data = Some(StopData { message: reply.message.clone(), stop_reason: reply.stop_reason });
-        self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data, error: None });
+        self.emit(AgentEvent::AfterModelCall {
+            attempt_count: self.progress.attempts,
+            model: self.model_name(),
+            stop_data,
+            error: None,
+        });
         reply
     }
 
@@ -147,7 +185,12 @@ impl Turn {
         self.outbox.settle_usage();
         if self.progress.is_in_attempt {
             let error = Some(AttemptError { message: message.into() });
-            self.emit(AgentEvent::AfterModelCall { attempt_count: self.progress.attempts, stop_data: None, error });
+            self.emit(AgentEvent::AfterModelCall {
+                attempt_count: self.progress.attempts,
+                model: self.model_name(),
+                stop_data: None,
+                error,
+            });
         }
     }
 

@@ -97,7 +97,7 @@ impl Turn {
             );
         }
         self.check_input(call, tool)?;
-        let (policies, mut reviewed) = (&self.agent.policies, ToolCall::new(call, tool));
+        let (policies, mut reviewed) = (&self.services.policies, ToolCall::new(call, tool));
         let mut review = policies.review(Subject::ToolCall(&mut reviewed), &self.scope).await;
         let is_changed = reviewed.input != call.input;
         if is_changed && review.denial().is_none() {

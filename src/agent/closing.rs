@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::{Closed, Halt, Outcome, Turn, state::Step};
 use crate::{
     conversation::{Ending, Failure, TurnRecord},
@@ -14,12 +16,13 @@ use crate::{
 
 impl Turn {
     pub fn close(mut self, outcome: Outcome) {
+        let output = outcome.as_ref().ok().and_then(|stop_reason| self.output(*stop_reason));
         let ending = match outcome {
-            Ok(stop_reason) => self.end_in_done(stop_reason),
+            Ok(stop_reason) => self.end_in_done(stop_reason, output.clone()),
             Err(Halt::Cancelled | Halt::HandOver) => {
                 self.keep_reply_so_far();
                 self.cut_step_short("the turn was cancelled");
-                self.end_in_done(StopReason::Cancelled)
+                self.end_in_done(StopReason::Cancelled, None)
             }
             Err(Halt::Failed { code, message }) => {
                 self.abandon_attempt(&message);
@@ -30,10 +33,18 @@ impl Turn {
         let outcome = if let Ending::Stopped(stop_reason) = &ending { wire_name(stop_reason) } else { "error".into() };
         tracing::info!(outcome, "A turn ended");
         METRICS.turns.get_or_create(&[("outcome", outcome)]).inc();
-        self.hand_in(ending);
+        self.hand_in(ending, output);
     }
 
-    fn end_in_done(&mut self, stop_reason: StopReason) -> Ending {
+    /// The last reply as JSON, if the turn ends with an answer that had to fit a schema.
+    fn output(&self, stop_reason: StopReason) -> Option<Value> {
+        let is_answer = matches!(stop_reason, StopReason::EndTurn | StopReason::StopSequence | StopReason::MaxTokens);
+        let (schema, reply) =
+            self.output_schema.as_ref().zip(self.progress.last_reply.as_ref()).filter(|_| is_answer)?;
+        schema.read(&reply.text()).ok()
+    }
+
+    fn end_in_done(&mut self, stop_reason: StopReason, output: Option<Value>) -> Ending {
         let last_reply = self.progress.last_reply.clone();
         let last_message = last_reply.unwrap_or_else(|| Arc::new(Message::new(Role::Assistant, Vec::new())));
         let reply = last_message.text();
@@ -48,10 +59,11 @@ impl Turn {
             session_id: self.scope.session_id.clone().unwrap_or_default(),
             turn_id: self.id,
             reply,
+            output,
             stop_reason,
             tool_calls_used: progress.tools_used.drain(..).map(|used| used.name).collect(),
             usage: progress.usage,
-            timestamp: timestamp(self.agent.clock.now()),
+            timestamp: timestamp(self.services.clock.now()),
             interrupts: paused_step.flat_map(Step::interrupts).cloned().collect(),
             components: std::mem::take(&mut progress.components),
         }));
@@ -66,11 +78,15 @@ impl Turn {
     }
 
     /// Leaves in the outbox all that is to be stored with the last events.
-    fn hand_in(mut self, ending: Ending) {
+    fn hand_in(mut self, ending: Ending, output: Option<Value>) {
         let submission = self.state.form_label.take().zip(self.submission());
         let summary_due = self.summary_due();
         let Self { mut state, progress, outbox, id, continues, .. } = self;
+        let may_be_retried = !matches!(ending, Ending::Stopped(reason) if reason != StopReason::Cancelled);
         let record = TurnRecord {
+            agent: state.agent.clone(),
+            output,
+            output_schema: state.output_schema.clone().filter(|_| may_be_retried),
             id,
             kind: state.kind,
             continues,

@@ -7,6 +7,7 @@ mod attempt;
 mod call_plan;
 mod closing;
 mod context;
+mod definition;
 mod history;
 mod input;
 mod model_call;
@@ -16,37 +17,39 @@ mod output;
 mod progress;
 mod recall;
 mod reply;
+mod route;
 mod screening;
 mod state;
 mod step;
+mod structured;
 mod summary;
 mod tool_run;
 mod turn;
 
 use std::sync::Arc;
 
+pub use definition::{Agent, Agents, DEFAULT_AGENT};
 pub use history::{Archive, History, OLD_RESULT_MAX_BYTES, Summary, weigh};
 pub use input::{Base, ClientTool, InterruptResponse, Opening, Place, Prompt, Response, form_label};
 pub use opening::Opened;
 pub use outbox::{Closed, OutboxReader, Parcel};
 pub use screening::Screened;
 pub use state::{Approval, State};
+pub use structured::OutputSchema;
 pub use summary::SummaryDue;
 use tokio_util::sync::CancellationToken;
 pub use turn::{BYTES_PER_TOKEN, Halt, Outcome, Turn};
 
 use crate::{
-    config::{ModelSettings, Secrets, ToolSettings},
+    config::{Secrets, ToolSettings},
     intervention::{Policies, ToolLimit},
-    model::Model,
-    protocol::{Account, Clock, LedgerEntry, Scope, Usage},
+    protocol::Clock,
     tool::{CallLog, Registry},
 };
 
 /// What all turns share.
-pub struct Agent {
-    pub model: Model,
-    pub model_settings: ModelSettings,
+pub struct Services {
+    pub agents: Agents,
     pub tools: Arc<Registry>,
     pub tool_settings: ToolSettings,
     pub call_log: Option<CallLog>,
@@ -58,15 +61,11 @@ pub struct Agent {
     pub handing_over: CancellationToken,
 }
 
-impl Agent {
-    fn ledger_entry(&self, scope: &Scope, usage: Usage) -> LedgerEntry {
-        let (user_id, model) = (scope.context.user_id.clone().unwrap_or_default(), self.model.identity.to_string());
-        let account = Account { user_id, agent: "default".into(), model };
-        LedgerEntry { at: self.clock.now(), id: fastrand::i64(0..), account, usage }
-    }
-
+impl Services {
     /// The settings that name a tool which is not there. A misspelt approval would otherwise gate nothing, unnoticed.
     pub async fn names_without_tools(&self) -> Vec<String> {
-        self.policies.idle_gates(&*self.tools.catalog().await).chain(self.tools.forms_without_target()).collect()
+        let catalog = self.tools.catalog().await;
+        let of_agents = self.agents.all().into_iter().flat_map(|agent| agent.idle_patterns(&catalog));
+        self.policies.idle_gates(&catalog).chain(self.tools.forms_without_target()).chain(of_agents).collect()
     }
 }

@@ -1,20 +1,12 @@
 //! One model call: the policies before it, and attempt after attempt until one gives a reply or none can.
 
-use std::time::Duration;
-
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::sleep;
 
-use super::{Halt, Turn, reply::Reply, state::RefusedReasoning};
+use super::{Halt, Turn, reply::Reply, route::Route, state::RefusedReasoning, structured::Correction};
 use crate::{
     intervention::Subject,
     model::{Fault, ModelError},
 };
-
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-/// A service that asks for a longer wait fails the turn at once.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// Each leaves out a tool, or makes its schema plainer.
 const MAX_TOOL_CHANGES: usize = 64;
@@ -22,8 +14,9 @@ const MAX_TOOL_CHANGES: usize = 64;
 const LONG_CONVERSATION_BYTES: usize = 8 << 10;
 
 /// How the attempts at one model call have gone.
+#[derive(Default)]
 struct Attempts {
-    pauses: ExponentialBackoff,
+    correction: Option<Correction>,
     tool_changes: usize,
     has_summarised: bool,
     /// One was refused for no known reason.
@@ -35,21 +28,21 @@ impl Turn {
         // After a recovery, the dead process's attempt may still be open.
         self.abandon_attempt("The process that was reading this reply stopped.");
         let Some(system) = Box::pin(self.review_system_prompt()).await else { return Ok(self.refuse()) };
-        let mut attempts = Attempts::new(self.agent.model_settings.model_max_attempts);
+        let (mut route, mut attempts) = (Route::of(&self.agent), Attempts::default());
         let outcome = loop {
-            let error = match self.attempt(&system).await {
+            let model = route.model().expect("a route goes on only while it has a model");
+            let error = match self.attempt(model, &system, &mut attempts.correction).await {
                 Ok(reply) => break Ok(reply),
                 Err(error) => error,
             };
-            let message = self.agent.secrets.redact(error.message.clone());
+            let message = self.agent.redact(error.message.clone(), &self.services.secrets);
             self.abandon_attempt(&message);
-            if Box::pin(self.summarise_after(&error, &mut attempts)).await {
+            if Box::pin(self.summarise_after(&error, &mut attempts)).await || self.change_request(&error, &mut attempts)
+            {
                 continue;
             }
-            if !self.change_request(&error, &mut attempts) {
-                let Some(pause) = attempts.pause_after(&error) else { break Err(Halt::failed(error.code(), message)) };
-                sleep(pause).await;
-            }
+            let Some(pause) = route.after_failure(&error) else { break Err(Halt::failed(error.code(), message)) };
+            sleep(pause).await;
         };
         self.state.was_refused = attempts.was_refused || self.state.was_refused && self.progress.model_calls > 1;
         outcome
@@ -67,6 +60,7 @@ impl Turn {
         match error.fault {
             Fault::Overflow => self.limits.shrink(&sent),
             Fault::StaleReasoning if sent.has_reasoning => self.leave_out_reasoning(),
+            Fault::InvalidOutput => !std::mem::replace(&mut self.has_corrected, true),
             Fault::Tools => {
                 attempts.tool_changes += 1;
                 attempts.tool_changes <= MAX_TOOL_CHANGES
@@ -93,29 +87,13 @@ impl Turn {
 
     /// `None` if a policy denies the call.
     async fn review_system_prompt(&mut self) -> Option<String> {
-        let mut system = self.agent.model_settings.system_prompt.clone();
-        let review = self.agent.policies.review(Subject::ModelCall(&mut system), &self.scope).await;
+        let mut system = self.agent.prompt.filled(&self.scope.context, self.services.clock.now());
+        if let Some(schema) = &self.output_schema {
+            system = format!("{system}\n\n{}", schema.instruction()).trim_start().into();
+        }
+        let review = self.services.policies.review(Subject::ModelCall(&mut system), &self.scope).await;
         let is_allowed = review.denial().is_none();
         self.emit_interventions(review.interventions);
         is_allowed.then_some(system)
-    }
-}
-
-impl Attempts {
-    fn new(max_attempts: usize) -> Self {
-        let pauses = ExponentialBuilder::new().with_jitter().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
-        Self {
-            pauses: pauses.with_max_times(max_attempts - 1).build(),
-            tool_changes: 0,
-            has_summarised: false,
-            was_refused: false,
-        }
-    }
-
-    /// `None` if the same request is not to be sent again.
-    fn pause_after(&mut self, error: &ModelError) -> Option<Duration> {
-        let asked_for = error.retry_after.unwrap_or_default();
-        let pause = self.pauses.next().filter(|_| error.is_worth_repeating() && asked_for <= LONGEST_RETRY_AFTER)?;
-        Some(pause.max(asked_for))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Agent, Base, ClientTool, Halt, InterruptResponse, Opening, Prompt, Response, Screened, Turn, state::Step,
+    Base, ClientTool, Halt, InterruptResponse, Opening, Prompt, Response, Screened, Services, Turn, state::Step,
     tool_run::Finished,
 };
 use crate::{
@@ -23,24 +23,36 @@ pub struct Opened {
 
 impl Opened {
     /// Call it once the opening is stored. Until then the turn may lose its session, so nothing of it may be logged.
-    pub fn accept(self, agent: &Agent) -> Option<Box<Turn>> {
-        self.settled.iter().for_each(|call| agent.log_call(call, &self.scope, None));
+    pub fn accept(self, services: &Services) -> Option<Box<Turn>> {
+        self.settled.iter().for_each(|call| services.log_call(call, &self.scope, None));
         self.turn
     }
 }
 
 impl Turn {
     pub fn open(mut self: Box<Self>, screened: Screened, mut base: Base) -> Opened {
-        let Screened { opening, is_continuation, client_tools, client_results, interventions } = screened;
+        let Screened { opening, is_continuation, client_tools, output_schema, client_results, interventions } =
+            screened;
         let (scope, leaving) = (self.scope.clone(), std::mem::take(&mut base.leaving));
         self.state.kind = opening.as_ref().map_or(TurnKind::Blocked, Opening::kind);
         if let Some(opening) = &opening {
+            let kept = base.retried.as_ref().map_or(&self.state.output_schema, |retried| &retried.output_schema);
+            self.state.output_schema = output_schema.or(kept.clone().filter(|_| is_continuation));
             self.prepare_state(opening, is_continuation, client_tools, base);
+        }
+        // A paused step stays with its own agent, unless this turn goes on from it.
+        if self.state.step.is_none() || opening.as_ref().is_some_and(|opening| *opening != Opening::Dismissal) {
+            self.state.agent = self.services.agents.has_folder().then(|| self.agent.name.clone());
         }
         self.continues = is_continuation.then_some(self.state.answer_began);
         self.outbox.save(&self.state);
         let session_id = scope.session_id.clone().unwrap_or_default();
-        self.outbox.push(&Event::Session(TurnStart { session_id, turn_id: self.id, continues: self.continues }));
+        self.outbox.push(&Event::Session(TurnStart {
+            session_id,
+            turn_id: self.id,
+            continues: self.continues,
+            agent: self.state.agent.clone(),
+        }));
         self.emit(AgentEvent::BeforeInvocation);
         self.emit_interventions(interventions);
 

@@ -154,6 +154,18 @@ impl ReplyBuilder {
             || self.blocks.iter().any(|block| block.as_text().is_some())
     }
 
+    /// The text of a reply that ends its turn by the model's own choice, or at the output limit.
+    pub fn final_answer(&self) -> Option<String> {
+        let has_calls = !self.closed.is_empty() || matches!(self.open, Some(Open::Call { .. }));
+        let is_answer = if self.is_whole() { !has_calls } else { self.stop_reason == Some(StopReason::MaxTokens) };
+        let open = if let Some(Open::Text(text)) = &self.open { Some(text.as_str()) } else { None };
+        is_answer.then(|| self.blocks.iter().filter_map(Block::as_text).chain(open).collect())
+    }
+
+    pub fn usage_event(&self, latency_ms: u64) -> Option<AgentEvent> {
+        self.usage.map(|usage| ModelEvent::Metadata { usage, metrics: Latency { latency_ms } }.into())
+    }
+
     /// Makes the reply end with what it has: no call, and no signature that may be partial.
     pub fn cut_short(&mut self, stop_reason: StopReason) {
         if let Some(Open::Reasoning(reasoning)) = &mut self.open {
@@ -179,8 +191,7 @@ impl ReplyBuilder {
         };
         self.blocks.retain(|block| stop_reason == StopReason::ToolUse || !is_call(block));
         self.events.push(ModelEvent::MessageStop { stop_reason }.into());
-        self.events
-            .extend(self.usage.map(|usage| ModelEvent::Metadata { usage, metrics: Latency { latency_ms } }.into()));
+        self.events.extend(self.usage_event(latency_ms));
 
         let mut message = Message::new(Role::Assistant, std::mem::take(&mut self.blocks));
         let (usage, phase) = (self.usage, self.phase.take());

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Agent, ClientTool, InterruptResponse, Opening, Prompt, Response, State,
+    ClientTool, InterruptResponse, Opening, OutputSchema, Prompt, Response, Services, State,
     state::Step,
     tool_run::{Finished, withheld},
 };
@@ -21,6 +21,7 @@ pub struct Screened {
     /// It was to go on with an earlier turn's answer.
     pub(super) is_continuation: bool,
     pub(super) client_tools: Option<Vec<ClientTool>>,
+    pub(super) output_schema: Option<Value>,
     /// The calls that the client has run.
     pub(super) client_results: Vec<Finished>,
     pub(super) interventions: Vec<Intervened>,
@@ -33,21 +34,22 @@ impl Screened {
 }
 
 struct Screening<'a> {
-    agent: &'a Agent,
+    services: &'a Services,
     scope: &'a Scope,
     interventions: Vec<Intervened>,
     client_results: Vec<Finished>,
 }
 
-impl Agent {
+impl Services {
     pub async fn screen(
         &self,
         mut opening: Opening,
         client_tools: Option<&[ClientTool]>,
+        mut output_schema: Option<Value>,
         state: &State,
         scope: &Scope,
     ) -> Screened {
-        let mut screening = Screening { agent: self, scope, interventions: Vec::new(), client_results: Vec::new() };
+        let mut screening = Screening { services: self, scope, interventions: Vec::new(), client_results: Vec::new() };
         match &mut opening {
             Opening::Messages { prompts, outputs, .. } => {
                 screening.prompts(prompts).await;
@@ -61,11 +63,18 @@ impl Agent {
             Some(tools) => Some(screening.client_tools(tools).await),
             None => None,
         };
-        let is_blocked = screening.is_denied() || opening.prompts().iter().any(|prompt| is_blank(&prompt.text));
+        if let Some(schema) = &mut output_schema {
+            screening.json(schema).await;
+        }
+        // A policy's change may leave no schema, and the answer must not then go unchecked.
+        let is_spoilt = output_schema.clone().is_some_and(|schema| OutputSchema::compile(schema).is_err());
+        let is_blocked =
+            screening.is_denied() || is_spoilt || opening.prompts().iter().any(|prompt| is_blank(&prompt.text));
         Screened {
             is_continuation: matches!(opening, Opening::Responses(..) | Opening::Retry),
             opening: (!is_blocked).then_some(opening),
             client_tools,
+            output_schema,
             client_results: screening.client_results,
             interventions: screening.interventions,
         }
@@ -94,19 +103,20 @@ impl Screening<'_> {
 
     async fn text(&mut self, text: &mut String) {
         if !self.is_denied() {
-            self.interventions.extend(self.agent.policies.review(Subject::Input(text), self.scope).await.interventions);
+            self.interventions
+                .extend(self.services.policies.review(Subject::Input(text), self.scope).await.interventions);
         }
     }
 
     async fn json(&mut self, value: &mut Value) {
         if !self.is_denied() {
-            self.interventions.extend(self.agent.review_json(value, self.scope).await.interventions);
+            self.interventions.extend(self.services.review_json(value, self.scope).await.interventions);
         }
     }
 
     /// The other policies see a call's arguments as part of the call.
     fn arguments(&mut self, input: &Value) {
-        self.interventions.extend(self.agent.policies.moderate_json(Stage::Input, input));
+        self.interventions.extend(self.services.policies.moderate_json(Stage::Input, input));
     }
 
     async fn prompts(&mut self, prompts: &mut [Prompt]) {
@@ -136,13 +146,13 @@ impl Screening<'_> {
 
     /// A denial withholds the result and the turn goes on, as for any tool. The client has no other result to give.
     async fn client_result(&self, call: &ToolUse, value: Value, is_error: bool) -> Finished {
-        let mut value = self.agent.cut_result(value);
-        let as_input = self.agent.review_json(&mut value, self.scope).await;
+        let mut value = self.services.cut_result(value);
+        let as_input = self.services.review_json(&mut value, self.scope).await;
         let mut finished = match as_input.denial() {
             Some(denial) => Finished::ran(call.clone(), ResultStatus::Error, withheld(denial)),
             None => {
                 let status = if is_error { ResultStatus::Error } else { ResultStatus::Success };
-                self.agent.review_result(call.clone(), &ToolCall::of_client(call), status, value, self.scope).await
+                self.services.review_result(call.clone(), &ToolCall::of_client(call), status, value, self.scope).await
             }
         };
         let about_call = |intervention| Intervened { tool_use_id: Some(call.tool_use_id.clone()), ..intervention };

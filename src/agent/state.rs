@@ -19,6 +19,12 @@ pub struct State {
     pub context: Context,
     /// When the tool calls that count towards the rate limit began.
     pub tool_times: Vec<Millis>,
+    /// That of the latest turn, with `AGENTS_DIR`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The request's own, which holds until its answer ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
     /// What the latest turn opened with.
     pub kind: TurnKind,
     /// Where the running turn began. Format 1 has none, and its turns began at the head.

@@ -32,7 +32,7 @@ impl Turn {
             planned.into_iter().flatten().partition(|planned| planned.pauses());
 
         let has_side_effects = to_start.iter().any(PlannedCall::has_side_effects);
-        if has_side_effects && self.scope.session_id.is_some() && self.agent.handing_over.is_cancelled() {
+        if has_side_effects && self.scope.session_id.is_some() && self.services.handing_over.is_cancelled() {
             return Err(Halt::HandOver);
         }
         let started = to_start.into_iter().filter_map(|planned| self.start_call(planned)).collect();
@@ -76,8 +76,8 @@ impl Turn {
     }
 
     fn pass_rate_limit(&mut self, call: ToolUse) -> Option<ToolUse> {
-        let now = self.agent.clock.now();
-        let Err(denial) = self.agent.tool_limit.admit(&mut self.state.tool_times, now, &call.tool_use_id) else {
+        let now = self.services.clock.now();
+        let Err(denial) = self.services.tool_limit.admit(&mut self.state.tool_times, now, &call.tool_use_id) else {
             return Some(call);
         };
         let why = denial.reason.clone();
@@ -129,7 +129,7 @@ impl Turn {
 
     fn log_call(&self, finished: &Finished) {
         let own = self.progress.step.as_ref().and_then(|step| step.find(&finished.call.tool_use_id));
-        self.agent.log_call(finished, &self.scope, own.and_then(|own| own.approval.as_ref()));
+        self.services.log_call(finished, &self.scope, own.and_then(|own| own.approval.as_ref()));
     }
 
     /// For a call that this turn did not run.

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Agent, Approval, Turn};
+use super::{Approval, Services, Turn};
 use crate::{
     intervention::{Subject, ToolCall},
     protocol::{
@@ -91,7 +91,7 @@ pub fn withheld(denial: &Intervened) -> Value {
     format!("The tool was called, but a policy withheld its result: {}", denial.reason).into()
 }
 
-impl Agent {
+impl Services {
     /// Takes secrets out, and keeps it within `TOOL_RESULT_MAX_BYTES`.
     pub(super) fn cut_result(&self, value: Value) -> Value {
         let (value, max_bytes) = (self.secrets.redact_json(value), self.tool_settings.tool_result_max_bytes);
@@ -170,7 +170,7 @@ impl Turn {
             self.running
                 .tasks
                 .get_or_insert_default()
-                .spawn(run(self.agent.clone(), tool, call, context).in_current_span());
+                .spawn(run(self.services.clone(), tool, call, context).in_current_span());
         }
         let mut reported = 0;
         while let Some(tasks) = &mut self.running.tasks {
@@ -199,9 +199,9 @@ impl Turn {
 
     fn emit_progress(&mut self, tool_use_id: String, mut data: ToolProgress) {
         let message =
-            data.message.take().filter(|message| self.agent.policies.moderate(Stage::ToolResult, message).is_none());
+            data.message.take().filter(|message| self.services.policies.moderate(Stage::ToolResult, message).is_none());
         data.message =
-            message.map(|message| clip(&self.agent.secrets.redact(message), PROGRESS_MESSAGE_MAX_BYTES).into());
+            message.map(|message| clip(&self.services.secrets.redact(message), PROGRESS_MESSAGE_MAX_BYTES).into());
         self.emit(AgentEvent::ToolStreamUpdate { tool_use_id, event: ToolEvent::Stream { data } });
     }
 
@@ -215,8 +215,8 @@ impl Turn {
     }
 }
 
-async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call) -> Finished {
-    let (settings, span, began) = (&agent.tool_settings, &context.span, Instant::now());
+async fn run(services: Arc<Services>, tool: Arc<Mounted>, call: ToolUse, context: Call) -> Finished {
+    let (settings, span, began) = (&services.tool_settings, &context.span, Instant::now());
     span.set("gen_ai.tool.name", || call.name.clone());
     span.set("gen_ai.tool.call.id", || call.tool_use_id.clone());
     span.set_content("gen_ai.tool.call.arguments", || call.input.to_string());
@@ -242,7 +242,7 @@ async fn run(agent: Arc<Agent>, tool: Arc<Mounted>, call: ToolUse, context: Call
 
     let value = if let Some(token) = &context.caller_token { token.redact_json(value) } else { value };
     let seen_as = ToolCall::new(&call, &tool);
-    let finished = agent.review_result(call, &seen_as, status, agent.cut_result(value), &context.scope).await;
+    let finished = services.review_result(call, &seen_as, status, services.cut_result(value), &context.scope).await;
     span.set_content("gen_ai.tool.call.result", || finished.result.text());
     if finished.result.is_error() {
         span.fail("tool_error");

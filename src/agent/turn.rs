@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{
-    Agent, ClientTool, History, OutboxReader, State,
+    Agent, ClientTool, History, OutboxReader, OutputSchema, Services, State,
     context::{Extent, Limits},
     outbox::Outbox,
     progress::Progress,
@@ -15,6 +15,7 @@ use super::{
     tool_run::Running,
 };
 use crate::{
+    model::Model,
     protocol::{AgentEvent, Batch, Event, EventId, Intervened, Message, Scope, StopReason, wire_name},
     telemetry::{Span, metrics::METRICS},
     tool::{CallerToken, Catalog, Definition},
@@ -43,7 +44,13 @@ impl Halt {
 }
 
 pub struct Turn {
+    pub(super) services: Arc<Services>,
     pub(super) agent: Arc<Agent>,
+    /// That of the latest attempt.
+    pub(super) model: Option<Arc<Model>>,
+    pub(super) output_schema: Option<Arc<OutputSchema>>,
+    /// A turn has one wrong answer put right.
+    pub(super) has_corrected: bool,
     pub(super) id: EventId,
     /// The turn in which its answer began, if that was an earlier one.
     pub(super) continues: Option<EventId>,
@@ -69,6 +76,7 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(
+        services: Arc<Services>,
         agent: Arc<Agent>,
         session_id: Option<String>,
         id: EventId,
@@ -76,9 +84,10 @@ impl Turn {
         history: History,
         parent: &Span,
     ) -> Box<Self> {
-        let span = parent.child("invoke_agent", "rejoin");
-        span.set("gen_ai.agent.name", || "rejoin");
-        span.set("gen_ai.provider.name", || agent.model.identity.provider);
+        let name = if services.agents.has_folder() { &agent.name } else { "rejoin" };
+        let span = parent.child("invoke_agent", name);
+        span.set("gen_ai.agent.name", || name.to_owned());
+        span.set("gen_ai.provider.name", || agent.models[0].identity.provider);
         if let Some(id) = &session_id {
             span.set("gen_ai.conversation.id", || id.clone());
         }
@@ -94,6 +103,10 @@ impl Turn {
             awaits_first_delta: Some(Instant::now()),
             reply: None,
             running: Running::default(),
+            model: None,
+            output_schema: None,
+            has_corrected: false,
+            services,
             agent,
             id,
             state,
@@ -110,6 +123,8 @@ impl Turn {
     ///
     /// The rarer stages are boxed, so that a turn that only streams does not hold the memory for them.
     pub async fn run(&mut self) -> Outcome {
+        let own_schema = self.state.output_schema.clone().and_then(|schema| OutputSchema::compile(schema).ok());
+        self.output_schema = own_schema.map(Arc::new).or(self.agent.output_schema.clone());
         Box::pin(self.wait_for_tools_of_open_step()).await;
         loop {
             match Box::pin(self.run_step()).await? {
@@ -117,7 +132,7 @@ impl Turn {
                 StepEnd::DirectCallMade => return Ok(StopReason::EndTurn),
                 StepEnd::ModelIsNext => {}
             }
-            if self.progress.model_calls >= self.agent.model_settings.max_model_calls_per_turn {
+            if self.progress.model_calls >= self.agent.settings.max_model_calls_per_turn {
                 return Ok(StopReason::LimitTurns);
             }
             let Reply { message, stop_reason } = self.call_model().await?;
@@ -134,7 +149,7 @@ impl Turn {
         if let Some(step) = &self.progress.step {
             let mut names = step.unfinished_tools();
             names.retain(|name| *name != recall::NAME && self.state.client_tools.iter().all(|tool| tool.name != *name));
-            self.agent.tools.wait_for(&names).await;
+            self.services.tools.wait_for(&names).await;
         }
     }
 
@@ -153,14 +168,14 @@ impl Turn {
 
     /// The server's tools, those that the caller has brought, and `recall` if it is of use.
     pub(super) async fn catalog(&self) -> Arc<Catalog> {
-        let mut catalog = self.agent.tools.catalog().await;
+        let mut catalog = self.agent.tools_among(self.services.tools.catalog().await);
         if !self.state.client_tools.is_empty() {
             let define =
                 |tool: ClientTool| Arc::new(Definition::of_client(tool.name, tool.description, tool.input_schema));
             catalog = Arc::new(catalog.extended_by(self.state.client_tools.iter().cloned().map(define)));
         }
         if self.offers_recall(&catalog) {
-            let recall = Recall::new(&self.progress.history, self.agent.model_settings.context_max_tokens);
+            let recall = Recall::new(&self.progress.history, self.agent.settings.context_max_tokens);
             catalog = Arc::new(catalog.extended_by([Arc::new(Definition::of(recall))]));
         }
         catalog
@@ -171,7 +186,7 @@ impl Turn {
         let history = &self.progress.history;
         // After a crash or a pause, the limits that led to a call are gone.
         let is_called = || self.progress.step.iter().any(|step| step.unfinished_tools().contains(&recall::NAME));
-        self.agent.model_settings.history_max_messages.is_none()
+        self.agent.settings.history_max_messages.is_none()
             && (history.is_partial() || history.old_up_to != 0 || self.limits != Limits::default() || is_called())
             && catalog.offered_to(&self.scope.context).next().is_some()
     }

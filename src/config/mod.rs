@@ -17,8 +17,8 @@ pub use environment::{child_environment, load_dot_env, read_text, read_variables
 pub use model::{Effort, Endpoint, ModelSettings, OpenAiApi, PromptCache, Provider};
 use reqwest::Url;
 pub use secrets::Secrets;
-pub use values::{Choices, List, http_url};
-use values::{base_path, context, count, list, millis, optional_http_url, span, trimmed, within};
+pub use values::{Choices, List, count, http_url, temperature, within};
+use values::{base_path, context, list, millis, optional_http_url, span, trimmed};
 
 use crate::protocol::Context;
 

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum};
 use reqwest::Url;
@@ -54,6 +54,9 @@ pub struct ModelSettings {
     /// [default: https://api.groq.com/openai/v1]
     #[arg(long, env, hide_env_values = true, value_parser = http_url)]
     pub groq_base_url: Option<Url>,
+    /// Folder of agents, one Markdown file each [default: one agent, made of these settings]
+    #[arg(long, env)]
+    pub agents_dir: Option<PathBuf>,
     /// Instructions for the model
     #[arg(long, env, default_value = SYSTEM_PROMPT)]
     pub system_prompt: String,

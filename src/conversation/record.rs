@@ -26,6 +26,13 @@ pub struct TurnRecord {
     pub ending: Ending,
     pub usage: Usage,
     pub outline: Outline,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The request's own, for a retry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
     /// The calls of its answer whose outcome is unknown, for a retry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_calls: Vec<ToolUse>,

@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde_json::Value;
+
 use super::{Beat, CallRecord, Ending, Node, Path, TurnRecord};
 use crate::protocol::{
     AgentEvent, Block, CallOutcome, Component, Delta, Done, Event, EventId, Message, ModelEvent, ResultBlock, Role,
@@ -33,7 +35,7 @@ impl Path {
                 question_of(turn).for_each(|beat| replay.play(beat));
             } else {
                 turn.outline.0.iter().for_each(|beat| replay.play(beat));
-                replay.end_turn(turn.id, &turn.ending, turn.usage);
+                replay.end_turn(turn.id, &turn.ending, turn.usage, turn.output.clone());
             }
         }
         replay.events
@@ -98,12 +100,14 @@ impl<'a> Replay<'a> {
     }
 
     fn start_turn(&mut self, turn_id: EventId, continues: Option<EventId>) {
-        self.events.push(Event::Session(TurnStart { session_id: String::new(), turn_id, continues }));
+        self.events.push(Event::Session(TurnStart { session_id: String::new(), turn_id, continues, agent: None }));
     }
 
-    fn end_turn(&mut self, turn_id: EventId, ending: &Ending, usage: Usage) {
+    fn end_turn(&mut self, turn_id: EventId, ending: &Ending, usage: Usage, output: Option<Value>) {
         self.events.push(match ending.clone() {
-            Ending::Stopped(stop_reason) => Event::Done(Done { turn_id, stop_reason, usage, ..Done::default() }),
+            Ending::Stopped(stop_reason) => {
+                Event::Done(Done { turn_id, stop_reason, usage, output, ..Done::default() })
+            }
             Ending::Failed(failure) => {
                 Event::Error(TurnError { message: failure.message, code: failure.code, turn_id })
             }

@@ -117,6 +117,7 @@ impl From<Refusal> for ApiError {
             Refusal::CutOff { why, session_id, turn } => return Self::cut_off(*why).in_turn(session_id, turn),
             Refusal::NoSession => (StatusCode::NOT_FOUND, "session_not_found"),
             Refusal::NoTurn => (StatusCode::NOT_FOUND, "turn_not_found"),
+            Refusal::NoAgent(_) => (StatusCode::NOT_FOUND, "agent_not_found"),
             Refusal::NoTool(_) => (StatusCode::NOT_FOUND, "tool_not_found"),
             Refusal::CursorAhead(_) => (StatusCode::BAD_REQUEST, "invalid_cursor"),
             Refusal::WrongResponses(_) => (StatusCode::BAD_REQUEST, "invalid_responses"),

@@ -13,6 +13,7 @@ use super::{
     sessions::SessionSummary,
 };
 use crate::{
+    agent::DEFAULT_AGENT,
     conversation::{CallRecord, Ending, Failure, Node, Path, TurnKind},
     outbound::encode_component,
     protocol::{Component, EventId, Interrupt, Intervened, Message, StopReason, ToolResult, Usage},
@@ -24,6 +25,9 @@ use crate::{
 pub struct Session {
     #[serde(flatten)]
     overview: SessionSummary,
+    /// With `AGENTS_DIR`: that of its latest turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<String>,
     /// The active path, up to `lastEventId`.
     messages: Vec<Message>,
     /// The turns of this page, in order.
@@ -59,6 +63,10 @@ struct TurnSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Failure>,
     usage: Usage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<serde_json::Value>,
     interventions: Vec<Intervened>,
     /// Those that ended in this turn.
     calls: Vec<CallRecord>,
@@ -114,11 +122,13 @@ pub async fn read(
     let events_url = format!("/sessions/{}/events?lastEventId={last_event_id}", encode_component(&id));
     let drawn =
         path.nodes.iter().map(|node| &node.components).chain(path.open_step.iter().map(|step| &step.components));
+    let state = state_of(&session);
     Ok(Json(Session {
+        agent: api.sessions.services.agents.has_folder().then(|| state.agent.clone().unwrap_or(DEFAULT_AGENT.into())),
         messages: messages(&path.nodes, &children, before.is_none()),
         turns: (0..path.turns.len()).map(|index| turn_summary(&path, index)).collect(),
         older_cursor: path.older_cursor().map(|id| id.to_string()),
-        interrupts: state_of(&session).interrupts().filter(|_| !session.is_running()).cloned().collect(),
+        interrupts: state.interrupts().filter(|_| !session.is_running()).cloned().collect(),
         components: drawn.flatten().cloned().collect(),
         paused_step: path.open_step.map(|step| PausedStep { message: step.message, results: step.results }),
         events_url: api.stream_url(&events_url, &session.secret),
@@ -155,6 +165,8 @@ fn turn_summary(path: &Path, index: usize) -> TurnSummary {
         stop_reason,
         error,
         usage: turn.usage,
+        agent: turn.agent.clone(),
+        output: turn.output.clone(),
         interventions: turn.outline.interventions().cloned().collect(),
         calls: turn.outline.calls().cloned().collect(),
         continues: turn.continues,

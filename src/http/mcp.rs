@@ -57,7 +57,7 @@ impl Tools {
 
     /// MCP has no way to wait for an approval, or for a client.
     fn serves(&self, tool: &Mounted) -> bool {
-        self.sessions.agent.policies.gate(tool).is_none() && !tool.definition.is_for_client()
+        self.sessions.services.policies.gate(tool).is_none() && !tool.definition.is_for_client()
     }
 }
 
@@ -72,7 +72,7 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         request: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        let (context, catalog) = (self.context(&request)?, self.sessions.agent.tools.catalog().await);
+        let (context, catalog) = (self.context(&request)?, self.sessions.services.tools.catalog().await);
         let tools = catalog.offered_to(&context).filter(|tool| self.serves(tool)).map(|tool| {
             let mut schema = tool.schema().as_object().cloned().unwrap_or_default();
             schema.insert("type".into(), "object".into());
@@ -102,6 +102,8 @@ impl ServerHandler for Tools {
             session_id: None,
             if_busy: IfBusy::Queue,
             context,
+            agent: None,
+            output_schema: None,
             client_tools: None,
             idempotency: None,
             trail,

@@ -2,6 +2,7 @@
 
 mod access;
 mod ag_ui;
+mod agents;
 mod ai_sdk;
 mod body;
 mod chat;
@@ -69,6 +70,7 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(history::read, sessions::change, sessions::delete))
         .routes(routes!(sessions::events))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(agents::list))
         .routes(routes!(usage::list))
         .routes(routes!(tools::list))
         .routes(routes!(tools::call))

@@ -141,7 +141,7 @@ pub async fn ready(State(api): Shared) -> Response {
     responses((status = 200, description = "The status", body = ServerStatus)),
 )]
 pub async fn status(State(api): Shared, caller: Caller) -> Json<ServerStatus> {
-    let model = &api.sessions.agent.model;
+    let model = api.sessions.services.agents.default_agent().models[0].clone();
     let problem = timeout(CREDENTIALS_WAIT, model.missing_setting()).await.ok().flatten();
     Json(ServerStatus {
         model: ModelStatus { provider: model.identity.provider, id: model.identity.model.clone(), problem },

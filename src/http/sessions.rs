@@ -175,7 +175,7 @@ pub async fn change(
     }
     if title
         .as_ref()
-        .is_some_and(|title| is_blank(title) || api.sessions.agent.policies.moderate(Stage::Input, title).is_some())
+        .is_some_and(|title| is_blank(title) || api.sessions.services.policies.moderate(Stage::Input, title).is_some())
     {
         return Err(ApiError::bad_request("title must not be blank or hold a blocked term. Choose another."));
     }

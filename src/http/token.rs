@@ -20,7 +20,7 @@ impl Api {
     pub(super) fn stream_url(&self, route: &str, secret: &[u8]) -> String {
         let mut url = format!("{}{route}", self.base_path);
         if self.access.needs_credential() {
-            let expiry = (self.sessions.agent.clock.now() + LIFETIME).to_string();
+            let expiry = (self.sessions.services.clock.now() + LIFETIME).to_string();
             let signature =
                 BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(&Key::new(HMAC_SHA256, secret), expiry.as_bytes()));
             url += &format!("&token={expiry}.{signature}");
@@ -39,7 +39,7 @@ impl Api {
             return self.session_of_caller(headers, id).await;
         };
         let session = if plain_text(id).is_ok() { self.sessions.store.find(id).await? } else { None };
-        match session.filter(|session| opens(token, &session.secret, self.sessions.agent.clock.now()).is_some()) {
+        match session.filter(|session| opens(token, &session.secret, self.sessions.services.clock.now()).is_some()) {
             Some(session) => Ok(session),
             None if headers.contains_key("authorization") => self.session_of_caller(headers, Some(id)).await,
             None => Err(ApiError::unauthorized(

@@ -6,7 +6,14 @@ use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 use validator::Validate;
 
-use super::{Shared, body::Body, chat::KeyHeader, error::Result, extract::Query, turn_request::Addressing};
+use super::{
+    Shared,
+    body::Body,
+    chat::KeyHeader,
+    error::Result,
+    extract::Query,
+    turn_request::{Addressing, checked_id},
+};
 use crate::{
     agent::Opening,
     protocol::CallOutcome,
@@ -34,6 +41,8 @@ struct ListedTool {
 pub struct ListQuery {
     /// For a trusted caller: the tools of this session's context, in place of the default one's.
     session_id: Option<String>,
+    /// The tools of this agent, in place of the session's or the default one's.
+    agent: Option<String>,
 }
 
 #[derive(Deserialize, Validate, ToSchema)]
@@ -89,7 +98,9 @@ pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQu
     let session = api.sessions.look_up(&caller, query.session_id.as_deref().unwrap_or_default()).await?;
     let state = session.as_ref().map(state_of);
     let context = api.sessions.context_for(&caller, None, session.as_ref().zip(state.as_ref()))?;
-    let catalog = api.sessions.agent.tools.catalog().await;
+    let named = checked_id("agent", query.agent)?.or(state.and_then(|state| state.agent));
+    let agent = api.sessions.agent_named(named.as_deref(), &context)?;
+    let catalog = agent.tools_among(api.sessions.services.tools.catalog().await);
     let tools = catalog.offered_to(&context).map(|tool| ListedTool {
         name: tool.name().into(),
         description: tool.definition.description.clone(),

@@ -14,8 +14,8 @@ use super::{
     extract,
 };
 use crate::{
-    agent::{ClientTool, InterruptResponse, Opening, Place, Prompt, Response},
-    protocol::{Context, is_blank, plain_text},
+    agent::{ClientTool, InterruptResponse, Opening, OutputSchema, Place, Prompt, Response},
+    protocol::{Context, clip, is_blank, plain_text},
     session::{Caller, IfBusy, TurnRequest},
 };
 
@@ -75,6 +75,13 @@ pub struct Addressing {
     /// Short for `execution_context.user_id`.
     #[serde(rename = "userId")]
     user_id: Option<String>,
+    /// With `AGENTS_DIR`: one of `GET /agents`. The session keeps it until another is named.
+    #[schema(value_type = Option<String>)]
+    agent: Option<Value>,
+    /// A JSON Schema. The answer is checked against it, and given as `output`.
+    #[serde(rename = "outputSchema")]
+    #[schema(value_type = Option<Object>)]
+    output_schema: Option<Value>,
 }
 
 fn not_blank(text: &str) -> std::result::Result<(), ValidationError> {
@@ -169,10 +176,29 @@ impl Api {
         let request = body.parse::<Addressing>().and_then(|addressing| {
             let ((asked, if_busy), context) = (read(&body)?, addressing.context()?);
             let session_id = checked_id("sessionId", addressing.session_id)?;
+            let agent = match addressing.agent.filter(|_| self.sessions.services.agents.has_folder()) {
+                Some(Value::String(name)) => checked_id("agent", Some(name))?,
+                Some(_) => return Err(ApiError::bad_request("agent must be the name of an agent.")),
+                None => None,
+            };
+            let output_schema = addressing.output_schema.map(OutputSchema::compile).transpose();
+            let output_schema = output_schema
+                .map_err(|problem| ApiError::bad_request(format!("outputSchema: {}.", clip(&problem, 500))))?;
+            let output_schema = output_schema.map(|compiled| compiled.schema);
             let (idempotency, trail) = (body.idempotency(caller, headers)?, extract::trail(headers));
             let caller_token = self.access.caller_token(caller, headers);
             Ok((
-                TurnRequest { session_id, if_busy, context, client_tools: None, idempotency, trail, caller_token },
+                TurnRequest {
+                    session_id,
+                    if_busy,
+                    context,
+                    agent,
+                    output_schema,
+                    client_tools: None,
+                    idempotency,
+                    trail,
+                    caller_token,
+                },
                 asked,
             ))
         });

@@ -36,6 +36,11 @@ impl Api for Anthropic {
             post = post.header("x-api-key", key);
         }
         let (cache, messages) = (options.cache, request.messages.iter().enumerate());
+        let mut more = options.reasoning;
+        if let Some(format) = options.output_format {
+            more.entry("output_config").or_insert(json!({}))["format"] =
+                json!({"type": "json_schema", "schema": format.schema});
+        }
         let mut tools: Vec<_> = request.tools.iter().map(|tool| Tool::of(tool)).collect();
         tools.last_mut().into_iter().for_each(|last| last.cache_control = cache.after_tools.then(cache_mark));
         let body = exact_json(&Body {
@@ -43,7 +48,7 @@ impl Api for Anthropic {
             stream: true,
             max_tokens: options.max_tokens,
             temperature: options.temperature,
-            reasoning: options.reasoning,
+            more,
             system: (!request.system.is_empty()).then(|| match cache.after_system {
                 true => json!([{"type": "text", "text": request.system, "cache_control": cache_mark()}]),
                 false => request.system.into(),
@@ -67,7 +72,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
     #[serde(flatten)]
-    reasoning: Map<String, Value>,
+    more: Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<Value>,
     messages: Vec<Message>,

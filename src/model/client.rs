@@ -9,6 +9,7 @@ use super::{
     anthropic::Anthropic,
     bedrock::Bedrock,
     family::{ApiKind, Control, Family},
+    health::Health,
     history::Exchange,
     openai::{Chat, Responses},
     thinking::Tags,
@@ -28,6 +29,7 @@ pub struct Model {
     kind: ApiKind,
     pub(super) family: Mutex<Family>,
     pub(super) verdicts: Mutex<Verdicts>,
+    pub(super) health: Mutex<Health>,
 }
 
 impl Model {
@@ -57,7 +59,7 @@ impl Model {
 
     fn new(identity: Identity, api: Box<dyn Api>, kind: ApiKind, host: &str) -> Self {
         let family = Mutex::new(Family::of(kind, host, &identity.model));
-        Self { identity, api, kind, family, verdicts: Mutex::default() }
+        Self { identity, api, kind, family, verdicts: Mutex::default(), health: Mutex::default() }
     }
 
     pub fn thinking_tags(&self) -> Tags {
@@ -92,7 +94,7 @@ impl Model {
     }
 
     /// A correction of the family is kept only once the service has taken the request.
-    async fn send_adapting(&self, request: Request<'_>) -> Result<Chunks, ModelError> {
+    async fn send_adapting(&self, mut request: Request<'_>) -> Result<Chunks, ModelError> {
         let (mut family, mut changes) = (*self.family.lock(), Vec::new());
         let (chunks, has_cache_key) = loop {
             let options = family.options(self.kind, &request);
@@ -101,6 +103,13 @@ impl Model {
                 Ok(chunks) => break (chunks, has_cache_key),
                 Err(refusal) => refusal,
             };
+            // This is not remembered, since it may be one schema that is refused. The prompt asks for the format too.
+            if !refusal.is_outage()
+                && refusal.mentions(&["format", "schema", "grammar", "outputconfig", "structured"])
+                && request.output_format.take().is_some()
+            {
+                continue;
+            }
             let adapted = family.adapted_to(&refusal, self.kind, &request).filter(|_| changes.len() < MAX_ADAPTATIONS);
             let (next, change) = adapted.ok_or(refusal)?;
             family = next;

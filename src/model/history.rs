@@ -49,6 +49,13 @@ impl<'a> Exchange<'a> {
         Self { role: Role::User, parts: vec![Part::Text(text.into())], phase: None }
     }
 
+    pub fn answering(text: &'a str) -> Self {
+        Self {
+            role: Role::Assistant,
+            ..Self::asking(if crate::protocol::is_blank(text) { AFTER_RESULTS } else { text })
+        }
+    }
+
     /// About as many as the model reads.
     pub fn bytes(&self) -> usize {
         let bytes = |part: &Part| match part {

@@ -8,6 +8,7 @@ mod client;
 mod error;
 mod family;
 mod halves;
+mod health;
 pub mod history;
 mod http;
 pub mod openai;
@@ -24,7 +25,7 @@ pub use client::Model;
 pub use error::{Fault, ModelError};
 use family::{Family, Options};
 use futures_util::stream::BoxStream;
-pub use schema::{legal_name, simplify};
+pub use schema::{OutputFormat, legal_name, simplify};
 use serde_json::Value;
 pub use tool_spec::ToolSpec;
 
@@ -65,6 +66,7 @@ pub struct Request<'a> {
     pub max_tokens: Option<i32>,
     pub temperature: Option<f64>,
     pub reasoning: Option<Effort>,
+    pub output_format: Option<&'a OutputFormat>,
     /// The same for requests that start alike. Without it, nothing is cached.
     pub cache_key: Option<&'a str>,
 }
@@ -136,6 +138,9 @@ fn stop_reason(wire: &str) -> Result<StopReason, ModelError> {
         "tool_use" | "tool_calls" | "function_call" => StopReason::ToolUse,
         "max_tokens" | "length" => StopReason::MaxTokens,
         "model_context_window_exceeded" | "model_length" => StopReason::ModelContextWindowExceeded,
+        "schema_enforcement_failed" => {
+            return Err(ModelError::transient("The service could not hold the model to the schema"));
+        }
         "stop_sequence" => StopReason::StopSequence,
         "guardrail_intervened" => StopReason::GuardrailIntervened,
         "content_filtered" | "content_filter" => StopReason::ContentFiltered,

@@ -3,7 +3,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use validator::{Validate, ValidationError};
 
-/// Who a turn is for. Tools and policies see it; the model never does.
+/// Who a turn is for. Tools and policies see it; the model sees only what an agent's prompt asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Validate, ToSchema)]
 #[non_exhaustive]
 pub struct Context {

@@ -27,6 +27,9 @@ pub struct TurnStart {
     /// The turn in which its answer began, if that was an earlier one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continues: Option<EventId>,
+    /// With `AGENTS_DIR`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
 }
 
 /// The `done` event, which closes a turn.
@@ -37,6 +40,9 @@ pub struct Done {
     pub turn_id: EventId,
     /// The text of the turn's last assistant message.
     pub reply: String,
+    /// With an `outputSchema`: the reply as JSON that fits it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
     pub stop_reason: StopReason,
     /// The tools that ran, in call order.
     pub tool_calls_used: Vec<String>,
@@ -82,6 +88,9 @@ pub enum AgentEvent {
     #[serde(rename = "afterModelCallEvent", rename_all = "camelCase")]
     AfterModelCall {
         attempt_count: u32,
+        /// The provider and the model that was asked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         stop_data: Option<StopData>,
         #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -96,7 +96,7 @@ impl<'a> Admission<'a> {
         };
         Self {
             ticket: sessions.queues.join(queue),
-            arrived_at: sessions.agent.clock.now(),
+            arrived_at: sessions.services.clock.now(),
             deadline: Instant::now() + MAX_WAIT,
             first_seen: None,
             turn_ends: None,
@@ -158,7 +158,8 @@ impl<'a> Admission<'a> {
         if self.has_paused_since_arrival(opening, found.session.as_ref()) {
             return Err(Refusal::ApprovalPending);
         }
-        self.sessions.check_opening(self.caller, opening, found.session.as_ref(), &found.state).await?;
+        let agent = self.sessions.agent_for(self.caller, &self.request, opening, &found.state)?;
+        self.sessions.check_opening(self.caller, &agent, opening, found.session.as_ref(), &found.state).await?;
         if opening.kind() != TurnKind::DirectCall {
             self.sessions.check_budget(found.state.context.user_id.as_ref()).await?;
         }
@@ -173,7 +174,7 @@ impl<'a> Admission<'a> {
             return false;
         };
         // A slow store can put even the first look after such a pause. All three times are the database's.
-        let since_arrival = self.arrived_at + 1..=self.sessions.agent.clock.now();
+        let since_arrival = self.arrived_at + 1..=self.sessions.services.clock.now();
         has_changed
             || matches!(opening, Opening::Messages { .. }) && since_arrival.contains(&paused.overview.updated_at)
     }
@@ -233,11 +234,18 @@ impl<'a> Admission<'a> {
             Some(session) => sessions.tree(session).base_of(&opening).await?,
             None => Base::default(),
         };
+        let agent = match &base.retried {
+            // After a switch, the session's latest turn is another branch's.
+            Some(retried) => sessions.agent_named(retried.agent.as_deref(), &state.context)?,
+            None => sessions.agent_for(self.caller, &self.request, &opening, state)?,
+        };
         let slot = sessions.slots.take(state.context.user_id.as_ref())?;
         self.meter(state)?;
         let (screened, _holds_up_drain) = sessions.ahead_of_drain(self.screen(&opening, state)).await?;
         let (request, session_id) = (&self.request, &self.session_id);
-        Beginning { sessions, request, session_id, session, state, opening: &opening }.begin(screened, base, slot).await
+        Beginning { sessions, agent: &agent, request, session_id, session, state, opening: &opening }
+            .begin(screened, base, slot)
+            .await
     }
 
     fn meter(&mut self, state: &State) -> Result<(), Refusal> {
@@ -253,7 +261,11 @@ impl<'a> Admission<'a> {
         }
         let scope = Scope { session_id: Some(self.session_id.clone()), context: state.context.clone() };
         let client_tools = self.request.client_tools.as_deref();
-        let screened = self.sessions.agent.screen(opening.clone(), client_tools, state, &scope).await;
+        let screened = self
+            .sessions
+            .services
+            .screen(opening.clone(), client_tools, self.request.output_schema.clone(), state, &scope)
+            .await;
         self.screened.insert((opening.clone(), screened)).1.clone()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Cursor, Refusal, Sessions, Started, TurnRequest, branch::Fork, runner::Runner, sent, slots::Slot};
 use crate::{
-    agent::{Base, History, Opening, Screened, State, Turn},
+    agent::{Agent, Base, History, Opening, Screened, State, Turn},
     conversation::TurnKind,
     store::{Begin, Lease, Status, StoredSession, new_key},
 };
@@ -15,6 +15,7 @@ const TITLE_MAX_CHARS: usize = 80;
 /// An admitted request.
 pub struct Beginning<'a> {
     pub sessions: &'a Arc<Sessions>,
+    pub agent: &'a Arc<Agent>,
     pub request: &'a TurnRequest,
     pub session_id: &'a str,
     pub session: Option<&'a StoredSession>,
@@ -61,12 +62,19 @@ impl Beginning<'_> {
             labels: if is_requested { sent::labels(&secret, turn_id, self.opening, &screened) } else { Vec::new() },
         };
         let history = match session {
-            Some(session) => sessions.history(session, base.position.message, self.opening.kind()).await?,
+            Some(session) => sessions.history(self.agent, session, base.position.message, self.opening.kind()).await?,
             None => History::default(),
         };
         let state = State { base: Some(base.position), ..self.state.clone() };
-        let turn =
-            Turn::new(sessions.agent.clone(), Some(session_id.clone()), turn_id, state, history, &request.trail.parent);
+        let turn = Turn::new(
+            sessions.services.clone(),
+            self.agent.clone(),
+            Some(session_id.clone()),
+            turn_id,
+            state,
+            history,
+            &request.trail.parent,
+        );
         let turn = turn.with_caller_token(request.caller_token.clone());
         let cursor = Cursor::new(sessions.live.attach(key), sessions.store.clone(), turn_id - 1, Some(turn_id));
         let runner = Runner::new(sessions, session_id.clone(), Lease::new(key), turn_id, slot);

@@ -1,8 +1,10 @@
 //! Who is asking, and what follows from that.
 
-use super::{Refusal, Sessions};
+use std::sync::Arc;
+
+use super::{Refusal, Sessions, TurnRequest};
 use crate::{
-    agent::{Approval, State},
+    agent::{Agent, Approval, DEFAULT_AGENT, Opening, State},
     protocol::{Approver, Context, fingerprint},
     store::StoredSession,
 };
@@ -49,6 +51,28 @@ impl Caller {
 }
 
 impl Sessions {
+    pub fn agent_named(&self, name: Option<&str>, context: &Context) -> Result<Arc<Agent>, Refusal> {
+        self.services.agents.find(name, context).ok_or_else(|| Refusal::NoAgent(name.unwrap_or(DEFAULT_AGENT).into()))
+    }
+
+    /// The one that the request names, or else the session's. An answer that goes on keeps its own.
+    pub(super) fn agent_for(
+        &self,
+        caller: &Caller,
+        request: &TurnRequest,
+        opening: &Opening,
+        state: &State,
+    ) -> Result<Arc<Agent>, Refusal> {
+        let named = request.agent.as_ref().filter(|_| !matches!(opening, Opening::Responses(..) | Opening::Retry));
+        if matches!(opening, Opening::Call { .. })
+            && caller.is_trusted()
+            && named.or(request.session_id.as_ref()).is_none()
+        {
+            return Ok(self.services.agents.default_agent().with_every_tool());
+        }
+        self.agent_named(named.or(state.agent.as_ref()).map(String::as_str), &state.context)
+    }
+
     /// The context that a turn runs with. `sent` is the request's own, which only a trusted caller may choose.
     pub fn context_for(
         &self,

@@ -2,7 +2,7 @@
 
 use super::{Caller, Refusal, Sessions};
 use crate::{
-    agent::{Approval, InterruptResponse, Opening, Place, Response, State},
+    agent::{Agent, Approval, InterruptResponse, Opening, Place, Response, State},
     protocol::{AgentEvent, Context, Event, Interrupt},
     store::{Status, StoredSession},
 };
@@ -17,6 +17,7 @@ impl Sessions {
     pub(super) async fn check_opening(
         &self,
         caller: &Caller,
+        agent: &Agent,
         opening: &Opening,
         session: Option<&StoredSession>,
         state: &State,
@@ -33,7 +34,7 @@ impl Sessions {
             Opening::Responses(..) if status != Some(Status::Interrupted) => Err(Refusal::NothingToAnswer),
             Opening::Responses(responses, approval) => check_responses(responses, approval, state),
             Opening::Call { name, approval, .. } => {
-                self.check_call(caller, name, approval.as_ref(), &state.context).await?;
+                self.check_call(caller, agent, name, approval.as_ref(), &state.context).await?;
                 if status == Some(Status::Interrupted) { Err(Refusal::ApprovalPending) } else { Ok(()) }
             }
         }
@@ -53,14 +54,15 @@ impl Sessions {
     async fn check_call(
         &self,
         caller: &Caller,
+        agent: &Agent,
         name: &str,
         approval: Option<&Approval>,
         context: &Context,
     ) -> Result<(), Refusal> {
-        let catalog = self.agent.tools.catalog().await;
+        let catalog = agent.tools_among(self.services.tools.catalog().await);
         let tool = catalog.find(name, context).filter(|tool| !tool.definition.is_for_client());
         let tool = tool.ok_or_else(|| Refusal::NoTool(name.chars().take(100).collect()))?;
-        match (self.agent.policies.gate(tool), approval) {
+        match (self.services.policies.gate(tool), approval) {
             _ if !caller.is_trusted() && !catalog.is_form_target(name, context) => Err(Refusal::Forbidden(FORMS_ONLY)),
             (Some(needed), _) if needed > caller.approval().rank => Err(Refusal::Forbidden(BACKEND_ONLY)),
             (Some(_), None) => Err(Refusal::Forbidden(NEEDS_APPROVAL)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Caller, Ended, Refusal, Sessions, Started, TurnRequest, checks::NOT_APPROVED_AS_IT_WOULD_RUN};
 use crate::{
-    agent::{Agent, Base, History, Opening, Screened, State, Turn},
+    agent::{Base, History, Opening, Screened, Services, State, Turn},
     protocol::{AgentEvent, Batch, CallOutcome, Event, Scope, ToolResult},
 };
 
@@ -31,21 +31,23 @@ impl Sessions {
         call: Opening,
     ) -> Result<Vec<Batch>, Refusal> {
         let state = State { context: self.context_for(caller, request.context.as_ref(), None)?, ..State::default() };
-        self.check_opening(caller, &call, None, &state).await?;
+        let agent = self.agent_for(caller, &request, &call, &state)?;
+        self.check_opening(caller, &agent, &call, None, &state).await?;
         if self.is_draining() {
             return Err(Refusal::Draining);
         }
         let slot = self.slots.take(state.context.user_id.as_ref())?;
         self.turn_limit.admit(state.context.user_id.as_ref()).map_err(Refusal::RateLimited)?;
         let scope = Scope { session_id: None, context: state.context.clone() };
-        let (screened, _holds_up_drain) = self.ahead_of_drain(self.agent.screen(call, None, &state, &scope)).await?;
-        let agent = self.agent.clone();
-        let turn = Turn::new(agent.clone(), None, 1, state, History::default(), &request.trail.parent);
+        let (screened, _holds_up_drain) =
+            self.ahead_of_drain(self.services.screen(call, None, None, &state, &scope)).await?;
+        let services = self.services.clone();
+        let turn = Turn::new(services.clone(), agent, None, 1, state, History::default(), &request.trail.parent);
         let turn = turn.with_caller_token(request.caller_token);
         // A task of its own: hanging up cancels nothing.
         let call = self.runners.spawn(async move {
             let _slot = slot;
-            run_unstored(&agent, turn, screened).await
+            run_unstored(&services, turn, screened).await
         });
         call.await.map_err(|_| Refusal::Draining)
     }
@@ -63,10 +65,10 @@ async fn read_to_end(Started { mut cursor, session_id, turn, .. }: Started) -> R
 }
 
 /// Runs a turn that no store keeps, and gives its events.
-async fn run_unstored(agent: &Agent, turn: Box<Turn>, screened: Screened) -> Vec<Batch> {
+async fn run_unstored(services: &Services, turn: Box<Turn>, screened: Screened) -> Vec<Batch> {
     let (outbox, mut batches) = (turn.outbox_reader(), Vec::new());
     let act = async {
-        if let Some(mut turn) = turn.open(screened, Base::default()).accept(agent) {
+        if let Some(mut turn) = turn.open(screened, Base::default()).accept(services) {
             let outcome = turn.run().await;
             turn.close(outcome);
         }

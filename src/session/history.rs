@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Sessions, Tree, read_stored};
 use crate::{
-    agent::{Archive, BYTES_PER_TOKEN, History, OLD_RESULT_MAX_BYTES, Summary, weigh},
+    agent::{Agent, Archive, BYTES_PER_TOKEN, History, OLD_RESULT_MAX_BYTES, Summary, weigh},
     conversation::{Node, TurnKind},
     protocol::{Error, EventId, LedgerEntry, to_json},
     store::{Result, Store, StoredSession},
@@ -28,10 +28,16 @@ pub enum Enough {
 
 impl Sessions {
     /// For a turn of that kind that begins after the message `last`.
-    pub(super) async fn history(&self, session: &StoredSession, last: EventId, kind: TurnKind) -> Result<History> {
-        let settings = &self.agent.model_settings;
+    pub(super) async fn history(
+        &self,
+        agent: &Agent,
+        session: &StoredSession,
+        last: EventId,
+        kind: TurnKind,
+    ) -> Result<History> {
+        let settings = &agent.settings;
         // While a summary is late or failing, a request may grow to twice the limit.
-        let max_bytes = settings.context_max_tokens * BYTES_PER_TOKEN as usize * 2;
+        let max_bytes = settings.context_max_tokens.saturating_mul(BYTES_PER_TOKEN as usize * 2);
         let enough = settings.history_max_messages.map_or(Enough::SummaryOr(max_bytes), Enough::Messages);
         let needs_prompt = !matches!(kind, TurnKind::Message | TurnKind::DirectCall);
         let mut history = self.read_history(session, last, enough, needs_prompt).await?;

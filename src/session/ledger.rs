@@ -12,10 +12,10 @@ use crate::{
 
 impl Sessions {
     pub(super) async fn check_budget(&self, user_id: Option<&String>) -> Result<(), Refusal> {
-        let Some((limit, user_id)) = self.agent.model_settings.user_daily_token_limit.zip(user_id) else {
+        let Some((limit, user_id)) = self.daily_token_limit.zip(user_id) else {
             return Ok(());
         };
-        let now = self.agent.clock.now();
+        let now = self.services.clock.now();
         let today = UsageFilter { user_id: Some(user_id.clone()), days: now / DAY..=now / DAY, skip: 0 };
         let spent =
             self.store.usage(&today).await?.iter().fold(0, |sum, row| row.usage.total_tokens.saturating_add(sum));

@@ -44,7 +44,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use tree::Tree;
 
 use crate::{
-    agent::Agent,
+    agent::Services,
     config::Settings,
     intervention::TurnLimit,
     protocol::{Context, EventId, plain_text},
@@ -58,7 +58,7 @@ const STORE_WAIT: Duration = Duration::from_secs(60);
 const STORE_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Sessions {
-    pub agent: Arc<Agent>,
+    pub services: Arc<Services>,
     pub store: Arc<dyn Store>,
     live: Arc<LiveSessions>,
     queues: Queues,
@@ -68,13 +68,14 @@ pub struct Sessions {
     runners: TaskTracker,
     draining: CancellationToken,
     default_context: Context,
+    daily_token_limit: Option<usize>,
     lease: Duration,
 }
 
 impl Sessions {
-    pub fn new(settings: &Settings, agent: Agent, store: Arc<dyn Store>, max_turns: usize) -> Arc<Self> {
+    pub fn new(settings: &Settings, services: Services, store: Arc<dyn Store>, max_turns: usize) -> Arc<Self> {
         Arc::new(Self {
-            agent: Arc::new(agent),
+            services: Arc::new(services),
             store,
             live: Arc::default(),
             queues: Queues::default(),
@@ -84,6 +85,7 @@ impl Sessions {
             runners: TaskTracker::new(),
             draining: CancellationToken::new(),
             default_context: settings.access.default_execution_context.clone().unwrap_or_default(),
+            daily_token_limit: settings.model.user_daily_token_limit,
             lease: settings.store.lease_ms,
         })
     }

@@ -24,6 +24,7 @@ struct Reloaded {
     turn: Box<Turn>,
     /// If not, nobody knows what the turn has done, so it must not go on.
     is_whole: bool,
+    has_agent: bool,
 }
 
 impl Sessions {
@@ -38,8 +39,8 @@ impl Sessions {
                 deaths = claim.deaths,
                 "Taking over a turn that was handed over, or whose lease ran out"
             );
-            let Some(Reloaded { turn, is_whole }) = runner.reload().await else { return };
-            match reason_to_stop(&claim, is_whole) {
+            let Some(Reloaded { turn, is_whole, has_agent }) = runner.reload().await else { return };
+            match reason_to_stop(&claim, is_whole, has_agent) {
                 Some(halt) => runner.close_when_possible(turn, halt).await,
                 None => runner.run(turn).await,
             }
@@ -48,11 +49,16 @@ impl Sessions {
     }
 }
 
-fn reason_to_stop(claim: &Claim, is_whole: bool) -> Option<Halt> {
+fn reason_to_stop(claim: &Claim, is_whole: bool, has_agent: bool) -> Option<Halt> {
     if claim.is_cancelled {
         Some(Halt::Cancelled)
     } else if !is_whole {
         Some(Halt::failed("damaged_data", "The turn cannot go on, since part of what was stored of it is damaged."))
+    } else if !has_agent {
+        Some(Halt::failed(
+            "agent_not_found",
+            "The turn cannot go on, since its agent is gone or is no longer for this caller.",
+        ))
     } else if claim.deaths >= MAX_DEATHS {
         let message = format!("The turn was given up, since the process running it died {} times.", claim.deaths);
         Some(Halt::failed("too_many_crashes", message))
@@ -109,18 +115,22 @@ impl Runner {
         let base = state.as_ref().and_then(|state| state.base).unwrap_or(session.head);
         // Format 1 does not say whether the turn has a question of its own.
         let kind = state.as_ref().filter(|state| state.base.is_some()).map_or(TurnKind::Retry, |state| state.kind);
-        let history = self.unless_damaged(sessions.history(&session, base.message, kind).await)?;
+        let agents = &sessions.services.agents;
+        let agent = state.as_ref().and_then(|state| agents.find(state.agent.as_deref(), &state.context));
+        // Without its own, the turn is only closed, which any agent can do.
+        let (has_agent, agent) = (agent.is_some(), agent.unwrap_or_else(|| agents.default_agent()));
+        let history = self.unless_damaged(sessions.history(&agent, &session, base.message, kind).await)?;
         let has_start = state.is_some() && history.is_some();
 
         let (state, history) = (State { base: Some(base), ..state.unwrap_or_default() }, history.unwrap_or_default());
         let session_id = Some(self.session_id.clone());
-        let mut turn = Turn::new(sessions.agent.clone(), session_id, id, state, history, &Span::default());
+        let mut turn = Turn::new(sessions.services.clone(), agent, session_id, id, state, history, &Span::default());
         self.unless_damaged(self.replay_events(&mut turn).await)?;
         let has_events = turn.resume_after(session.last_event.max(id));
         if !has_events {
             log_damage(&self.session_id, "events", "an event of the running turn is missing or cannot be read");
         }
-        Ok(Some(Reloaded { turn, is_whole: has_start && has_events }))
+        Ok(Some(Reloaded { turn, is_whole: has_start && has_events, has_agent }))
     }
 
     async fn replay_events(&self, turn: &mut Turn) -> Result<(), StoreError> {

@@ -10,6 +10,8 @@ pub enum Refusal {
     NoSession,
     #[error("The session has no turn with that turnId. A turnId is the id of a session event.")]
     NoTurn,
+    #[error("There is no agent {0:?} for this caller. GET /agents lists those on offer; name one as agent.")]
+    NoAgent(String),
     #[error("There is no tool {0:?}. GET /mcp/tools lists those on offer.")]
     NoTool(String),
     #[error("The cursor (Last-Event-ID or lastEventId) is past the session's newest event, which is {0}.")]

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use serde::Deserialize;
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Cursor, Refusal, Sessions};
@@ -18,6 +19,9 @@ pub struct TurnRequest {
     pub session_id: Option<String>,
     pub if_busy: IfBusy,
     pub context: Option<Context>,
+    pub agent: Option<String>,
+    /// It is known to compile.
+    pub output_schema: Option<Value>,
     /// Absent in a continuation, which keeps those of the turn that it continues.
     pub client_tools: Option<Vec<ClientTool>>,
     pub idempotency: Option<Idempotency>,

@@ -85,7 +85,7 @@ impl Runner {
         let mut turn = None;
         if matches!(has_begun, Ok(true)) {
             self.live.enter(&self.control);
-            turn = opened.accept(&self.sessions.agent);
+            turn = opened.accept(&self.sessions.services);
             self.publish(&write, outbox);
         }
         tell_request.send(has_begun).ok();

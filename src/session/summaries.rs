@@ -66,7 +66,8 @@ impl Sessions {
         let sessions = self.clone();
         let task = async move {
             let outcome = sessions.draining.run_until_cancelled(sessions.summarise(&session_id, key, &due)).await;
-            let failure = outcome.and_then(Result::err).inspect(|error| sessions.agent.log_failed_summary(error));
+            let failure =
+                outcome.and_then(Result::err).inspect(|error| sessions.services.log_failed_summary(&due, error));
             sessions.summaries.end(key, failure.is_some());
             drop(room);
         };
@@ -80,6 +81,6 @@ impl Sessions {
         };
         let history =
             self.read_history(&session, due.last_message, Enough::SummaryOr(BACKLOG_MAX_BYTES), false).await?;
-        self.agent.summarise(&history, due).await
+        self.services.summarise(&history, due).await
     }
 }

@@ -51,14 +51,19 @@ impl Sessions {
     fn announce_switch(&self, session: &StoredSession, leaving: Vec<String>, joining: Vec<Node>) -> Batch {
         let (session_id, turn_id) = (session.overview.id.clone(), session.last_event + 1);
         let mut framer = Framer::after(session.last_event);
-        framer.push(&Event::Session(TurnStart { session_id: session_id.clone(), turn_id, continues: None }));
+        framer.push(&Event::Session(TurnStart {
+            session_id: session_id.clone(),
+            turn_id,
+            continues: None,
+            agent: super::state_of(session).agent,
+        }));
         let added = joining.into_iter().map(|node| AgentEvent::MessageAdded { message: node.message });
         for event in
             [AgentEvent::BranchSwitched, AgentEvent::MessagesRemoved { tracking_ids: leaving }].into_iter().chain(added)
         {
             framer.push(&Event::Agent(event));
         }
-        let timestamp = timestamp(self.agent.clock.now());
+        let timestamp = timestamp(self.services.clock.now());
         framer.push(&Event::Done(Done { session_id, turn_id, timestamp, ..Done::default() }));
         framer.take().expect("events were pushed")
     }

@@ -29,7 +29,7 @@ impl Sessions {
     pub async fn drain(&self, grace: Duration) {
         self.draining.cancel();
         if self.store.is_persistent() {
-            self.agent.handing_over.cancel();
+            self.services.handing_over.cancel();
         }
         self.runners.close();
         if timeout(grace, self.runners.wait()).await.is_err() {

@@ -6,14 +6,11 @@ use indexmap::IndexMap;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
-use super::{Definition, Drawing};
+use super::{Definition, Drawing, describe_mistakes};
 use crate::{
     model::{ToolSpec, legal_name, simplify},
-    protocol::{Component, Context, ToolResult, ToolUse, clip, fingerprint},
+    protocol::{Component, Context, ToolResult, ToolUse, fingerprint},
 };
-
-const MAX_REPORTED_MISTAKES: usize = 5;
-const MISTAKE_MAX_BYTES: usize = 300;
 
 #[derive(Default)]
 pub struct Catalog(IndexMap<String, Arc<Mounted>>);
@@ -71,6 +68,12 @@ impl Catalog {
             catalog.mount(tool.name.clone(), &tool, None);
         }
         catalog
+    }
+
+    /// A form goes only with the tool that it is submitted to.
+    pub fn only(&self, is_wanted: impl Fn(&Mounted) -> bool) -> Self {
+        let wanted = self.0.iter().filter(|(_, tool)| is_wanted(tool) && tool.target.as_deref().is_none_or(&is_wanted));
+        Self(wanted.map(|(name, tool)| (name.clone(), tool.clone())).collect())
     }
 
     fn mount(&mut self, name: String, definition: &Arc<Definition>, target: Option<Arc<Mounted>>) {
@@ -156,16 +159,8 @@ impl Mounted {
             jsonschema::validator_for(self.schema()).or_else(|_| jsonschema::validator_for(&simplify(self.schema())))
         };
         let Some(validator) = self.validator.get_or_init(|| compile().ok()) else { return Ok(()) };
-        if validator.is_valid(input) {
-            return Ok(());
-        }
-        let describe = |error: jsonschema::ValidationError| {
-            let place = error.instance_path().to_string();
-            let field = place.strip_prefix('/').unwrap_or("the input");
-            clip(&error.masked_with(field).to_string(), MISTAKE_MAX_BYTES).to_owned() + &at(&error, field)
-        };
-        let mistakes: Vec<_> = validator.iter_errors(input).take(MAX_REPORTED_MISTAKES).map(describe).collect();
-        Err(format!("The input is not valid: {}.", mistakes.join("; ")))
+        describe_mistakes(validator, input, "the input")
+            .map_or(Ok(()), |mistakes| Err(format!("The input is not valid: {mistakes}.")))
     }
 
     pub fn component(&self, call: &ToolUse, result: &ToolResult) -> Option<Component> {
@@ -182,12 +177,6 @@ impl Mounted {
             submission: None,
         })
     }
-}
-
-/// Some messages, such as that for a missing property, do not say where they apply.
-fn at(error: &jsonschema::ValidationError, field: &str) -> String {
-    let is_placed = error.instance_path().as_str().is_empty() || error.masked_with(field).to_string().contains(field);
-    if is_placed { String::new() } else { format!(" (in {field})") }
 }
 
 fn without_required(mut schema: Value) -> Value {

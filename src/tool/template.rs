@@ -108,7 +108,7 @@ fn look_up<'a>(path: &str, values: &'a Value) -> Result<&'a Value, String> {
 }
 
 /// A list, such as the roles, is joined by commas.
-fn flat(value: &Value) -> String {
+pub fn flat(value: &Value) -> String {
     match value {
         Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join(","),
         other => as_text(other).into_owned(),

@@ -19,6 +19,13 @@ mod access {
     mod users;
 }
 
+mod agents {
+    mod choosing;
+    mod fallback;
+    mod files;
+    mod structured;
+}
+
 /// What all three stores promise alike.
 mod contract {
     mod approval;

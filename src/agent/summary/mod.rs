@@ -8,11 +8,11 @@ use std::sync::Arc;
 use plan::{Transcript, count_to_summarise};
 use tokio::time::timeout;
 
-use super::{Agent, Archive, History, OLD_RESULT_MAX_BYTES, Summary, Turn, weigh};
+use super::{Agent, Archive, History, OLD_RESULT_MAX_BYTES, Services, Summary, Turn, weigh};
 use crate::{
     config::Effort,
     intervention::Subject,
-    model::{Chunk, Fault, ModelError, Request, bounds::Bounded, history::Exchange, thinking::ThinkingFilter},
+    model::{Chunk, Fault, Model, ModelError, Request, bounds::Bounded, history::Exchange, thinking::ThinkingFilter},
     protocol::{Error, EventId, Scope, StopReason, Usage, is_blank},
     telemetry::{Span, metrics::METRICS},
 };
@@ -31,6 +31,7 @@ const LEAST_OUTPUT_TOKENS: i32 = 1024;
 #[derive(Clone)]
 pub struct SummaryDue {
     pub last_message: EventId,
+    agent: Arc<Agent>,
     scope: Arc<Scope>,
     /// `CONTEXT_MAX_TOKENS`, for text like this conversation's.
     limit_bytes: usize,
@@ -39,9 +40,10 @@ pub struct SummaryDue {
 
 impl Turn {
     fn summary_job(&self) -> SummaryDue {
-        let limit_bytes = (self.agent.model_settings.context_max_tokens as f64 * self.bytes_per_token) as usize;
+        let limit_bytes = (self.agent.settings.context_max_tokens as f64 * self.bytes_per_token) as usize;
         SummaryDue {
             last_message: self.progress.last_message,
+            agent: self.agent.clone(),
             scope: self.scope.clone(),
             limit_bytes,
             span: self.span.detached(),
@@ -53,7 +55,7 @@ impl Turn {
         let (history, job) = (&self.progress.history, self.summary_job());
         let summary_bytes = history.summary.as_ref().map_or(0, |summary| summary.text.len());
         let is_near_limit = || self.sent.fixed_bytes + summary_bytes + history.bytes() >= job.limit_bytes / 4 * 3;
-        let may_summarise = self.agent.model_settings.history_max_messages.is_none() && self.progress.step.is_none();
+        let may_summarise = self.agent.settings.history_max_messages.is_none() && self.progress.step.is_none();
         (may_summarise && (history.has_gap() || is_near_limit())).then_some(job)
     }
 
@@ -63,35 +65,36 @@ impl Turn {
         let Some(archive) = history.archive.as_deref().filter(|_| !history.has_gap()) else { return false };
         let count = history.last_turn();
         let saved_bytes: usize = history.messages[..count].iter().map(|message| weigh(message, usize::MAX)).sum();
-        if self.agent.model_settings.history_max_messages.is_some() || count == 0 || saved_bytes < job.limit_bytes / 4 {
+        if self.agent.settings.history_max_messages.is_some() || count == 0 || saved_bytes < job.limit_bytes / 4 {
             return false;
         }
-        let writer = Writer { agent: &self.agent, archive, job: &job };
-        let written = writer.write(history, count).await.inspect_err(|error| self.agent.log_failed_summary(error));
+        let writer = Writer { services: &self.services, archive, job: &job };
+        let written =
+            writer.write(history, count).await.inspect_err(|error| self.services.log_failed_summary(&job, error));
         written.ok().flatten().map(|summary| self.progress.history.shorten(summary)).is_some()
     }
 }
 
-impl Agent {
+impl Services {
     /// `history` is all of the path since its last summary. Nothing is written unless it saves a quarter of the limit.
     pub async fn summarise(&self, history: &History, job: &SummaryDue) -> Result<(), Error> {
         let count = count_to_summarise(history, job.limit_bytes);
         let kept = history.messages[count..].iter().map(|message| weigh(message, OLD_RESULT_MAX_BYTES));
         let is_worth_it = count > 0 && history.bytes().saturating_sub(kept.sum()) >= job.limit_bytes / 4;
         match history.archive.as_deref().filter(|_| is_worth_it) {
-            Some(archive) => Writer { agent: self, archive, job }.write(history, count).await.map(drop),
+            Some(archive) => Writer { services: self, archive, job }.write(history, count).await.map(drop),
             None => Ok(()),
         }
     }
 
-    pub fn log_failed_summary(&self, error: &Error) {
+    pub fn log_failed_summary(&self, job: &SummaryDue, error: &Error) {
         METRICS.summaries.get_or_create(&[("outcome", "failed")]).inc();
-        tracing::warn!(problem = self.secrets.redact(error.to_string()), "A summary could not be written");
+        tracing::warn!(problem = job.agent.redact(error.to_string(), &self.secrets), "A summary could not be written");
     }
 }
 
 struct Writer<'a> {
-    agent: &'a Agent,
+    services: &'a Services,
     archive: &'a dyn Archive,
     job: &'a SummaryDue,
 }
@@ -127,13 +130,13 @@ impl Writer<'_> {
 
     async fn reviewed_instructions(&self) -> Result<String, Error> {
         let mut system = INSTRUCTIONS.to_owned();
-        let review = self.agent.policies.review(Subject::ModelCall(&mut system), &self.job.scope).await;
+        let review = self.services.policies.review(Subject::ModelCall(&mut system), &self.job.scope).await;
         review.denial().map_or(Ok(system), |denial| Err(format!("A policy denied it: {}", denial.reason).into()))
     }
 
     async fn ask(&self, system: &str, notes: &str, piece: &str) -> Result<String, ModelError> {
-        let (settings, span) =
-            (&self.agent.model_settings, self.job.span.child("chat", &self.agent.model.identity.model));
+        let model = self.job.agent.models_in_order().next().expect("an agent has a model");
+        let (settings, span) = (&self.job.agent.settings, self.job.span.child("chat", &model.identity.model));
         let max_words = (settings.context_max_tokens / 40).clamp(80, 1500);
         let earlier =
             if notes.is_empty() { String::new() } else { format!("<notes_so_far>\n{notes}\n</notes_so_far>\n\n") };
@@ -149,20 +152,27 @@ impl Writer<'_> {
             reasoning: settings.reasoning.map(|effort| effort.min(Effort::Low)),
             ..Request::default()
         };
-        span.set("gen_ai.provider.name", || self.agent.model.identity.provider);
-        span.set("gen_ai.request.model", || self.agent.model.identity.model.clone());
+        span.set("gen_ai.provider.name", || model.identity.provider);
+        span.set("gen_ai.request.model", || model.identity.model.clone());
         let mut usage = None;
-        let answer = self.read_answer(request, &mut usage).await.inspect_err(|error| span.fail(error.code()));
+        let answer = self.read_answer(&model, request, &mut usage).await.inspect_err(|error| span.fail(error.code()));
         if let Some(usage) = usage {
             METRICS.count_tokens(usage);
             span.set_reply(answer.as_deref().unwrap_or_default(), StopReason::EndTurn, usage);
-            self.archive.add_to_ledger(self.agent.ledger_entry(&self.job.scope, usage)).await;
+            self.archive
+                .add_to_ledger(self.job.agent.ledger_entry(&model, &self.job.scope, self.services.clock.now(), usage))
+                .await;
         }
         answer
     }
 
-    async fn read_answer(&self, request: Request<'_>, usage: &mut Option<Usage>) -> Result<String, ModelError> {
-        let (model, settings) = (&self.agent.model, &self.agent.model_settings);
+    async fn read_answer(
+        &self,
+        model: &Model,
+        request: Request<'_>,
+        usage: &mut Option<Usage>,
+    ) -> Result<String, ModelError> {
+        let settings = &self.job.agent.settings;
         let chunks = timeout(settings.model_idle_timeout_ms, model.stream(request)).await;
         let mut chunks = Bounded::new(chunks.map_err(|_| ModelError::silent())??, settings);
         let (mut thinking, mut parted, mut is_whole) = (ThinkingFilter::new(model.thinking_tags()), Vec::new(), true);

@@ -11,7 +11,7 @@ use crate::{
     http::frontend::answer_id,
     protocol::{
         AgentEvent, Block, Delta, Done, Event, EventId, Interrupt, Message, ModelEvent, StopReason, ToolResult,
-        ToolUse, is_blank,
+        ToolUse, Usage, is_blank,
     },
     store::Key,
 };
@@ -94,7 +94,7 @@ impl Run {
             Event::Agent(event) => self.step(event, out),
             Event::Done(done) => out.push(json!({
                 "type": "RUN_FINISHED", "threadId": self.thread_id, "runId": self.run_id, "outcome": outcome(&done),
-                "usage": (done.usage.total_tokens > 0).then_some([done.usage]),
+                "result": done.output, "usage": (done.usage.total_tokens > 0).then(|| [token_usage(done.usage)]),
             })),
             Event::Error(error) => out.push(json!({"type": "RUN_ERROR", "message": error.message, "code": error.code})),
         }
@@ -278,6 +278,16 @@ fn show_call(call: &ToolUse, parent: Option<&String>, out: &mut Vec<Value>) {
 }
 
 /// A front end answers its own tools with `tool` messages, so only approvals are interrupts here.
+fn token_usage(usage: Usage) -> Value {
+    let mut counts = json!(usage.cached(0, 0));
+    let cached = [
+        ("cachedInputTokens", usage.cache_read_input_tokens),
+        ("cacheWriteInputTokens", usage.cache_write_input_tokens),
+    ];
+    cached.into_iter().filter(|(_, tokens)| *tokens > 0).for_each(|(name, tokens)| counts[name] = tokens.into());
+    counts
+}
+
 fn outcome(done: &Done) -> Value {
     let (for_client, approvals): (Vec<_>, Vec<_>) = done.interrupts.iter().partition(|open| open.is_for_client());
     let describe = |open: &Interrupt| json!({"id": open.id, "reason": "tool_call", "toolCallId": open.tool_use.tool_use_id, "message": open.reason});

@@ -41,7 +41,7 @@ pub struct AgUiRequest<'a> {
     context: Option<&'a RawValue>,
     #[schema(value_type = Option<Value>)]
     state: Option<&'a RawValue>,
-    /// `execution_context`, `ifBusy` and `regenerate` are read from it.
+    /// `execution_context`, `agent`, `outputSchema`, `ifBusy` and `regenerate` are read from it.
     #[schema(value_type = Option<Value>)]
     forwarded_props: Option<&'a RawValue>,
 }

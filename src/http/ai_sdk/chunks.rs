@@ -103,9 +103,10 @@ impl Chunks {
         }
     }
 
-    fn finish(&mut self, Done { turn_id, stop_reason, usage, .. }: Done, out: &mut Vec<Value>) {
+    fn finish(&mut self, Done { turn_id, stop_reason, usage, output, .. }: Done, out: &mut Vec<Value>) {
         self.end_step(out);
-        let metadata = json!({"stopReason": stop_reason, "usage": usage});
+        let mut metadata = json!({"stopReason": stop_reason, "usage": usage});
+        output.into_iter().for_each(|output| metadata["output"] = output);
         if turn_id == self.last_turn && stop_reason != StopReason::Cancelled {
             return out.push(
                 json!({"type": "finish", "finishReason": finish_reason(stop_reason), "messageMetadata": metadata}),

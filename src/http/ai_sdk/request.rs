@@ -22,7 +22,7 @@ use crate::{
 const ANSWERS_SEARCHED: usize = 8;
 
 /// History comes from the store: `messages` says only where in it the request belongs, and what is new.
-/// `execution_context` and `ifBusy` are read as on `/chat`.
+/// `execution_context`, `agent`, `outputSchema` and `ifBusy` are read as on `/chat`.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(example = json!({

@@ -173,6 +173,8 @@ struct EnvelopeFields<'a> {
     execution_context: Option<&'a RawValue>,
     user_id: Option<&'a RawValue>,
     if_busy: Option<&'a RawValue>,
+    agent: Option<&'a RawValue>,
+    output_schema: Option<&'a RawValue>,
     forwarded_props: Option<&'a RawValue>,
 }
 
@@ -187,6 +189,8 @@ impl Envelope {
             ("sessionId", if session_field == "id" { own.id } else { own.thread_id }),
             ("execution_context", forwarded.execution_context.or(own.execution_context)),
             ("userId", own.user_id),
+            ("agent", forwarded.agent.or(own.agent)),
+            ("outputSchema", forwarded.output_schema.or(own.output_schema)),
             ("ifBusy", forwarded.if_busy.or(own.if_busy)),
         ];
         let fields = fields.map(|(name, raw)| (name.to_owned(), with_digit_strings(small_exact_value(raw))));

@@ -23,6 +23,8 @@ struct Body<'a> {
     inference_config: InferenceConfig,
     #[serde(skip_serializing_if = "Map::is_empty")]
     additional_model_request_fields: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +73,10 @@ pub fn write(request: Request, family: &Family, options: Options) -> String {
         tool_config: (!request.tools.is_empty()).then_some(ToolConfig { tools }),
         inference_config: InferenceConfig { max_tokens: options.max_tokens, temperature: options.temperature },
         additional_model_request_fields: options.reasoning,
+        output_config: options.output_format.map(|format| {
+            let schema = json!({"name": "answer", "schema": format.schema.to_string()});
+            json!({"textFormat": {"type": "json_schema", "structure": {"jsonSchema": schema}}})
+        }),
     })
 }
 

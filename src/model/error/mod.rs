@@ -37,6 +37,8 @@ pub enum Fault {
     Tools,
     /// Another credential or model id.
     Access,
+    /// Telling the model what is wrong with its answer.
+    InvalidOutput,
     /// Nothing: the reply went past its limits.
     Endless,
     /// Nothing: a status such as 302 or 405 is not about what was asked.
@@ -127,6 +129,11 @@ impl ModelError {
         self.mentions(ABOUT_TOOLS)
     }
 
+    /// Whether another model may answer where this one did not.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.fault, Fault::Transient | Fault::Throttled | Fault::Access | Fault::Misdirected)
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_worth_repeating(&self) -> bool {
         self.should_retry.unwrap_or(matches!(self.fault, Fault::Transient | Fault::Throttled))
@@ -149,6 +156,7 @@ impl ModelError {
             Fault::Throttled => "model_throttled",
             Fault::Overflow => "context_overflow",
             Fault::Access => "model_access",
+            Fault::InvalidOutput => "invalid_output",
             Fault::Endless => "reply_too_long",
             Fault::StaleReasoning | Fault::Tools | Fault::Misdirected | Fault::Refused => "model_refused",
         }

@@ -38,8 +38,18 @@ pub struct Family {
     pub needs_nine_character_ids: bool,
     pub needs_plain_schemas: bool,
     pub max_tools: usize,
+    pub enforcement: Enforcement,
     pub cache: Cache,
     pub has_taken_cache_key: bool,
+}
+
+/// When the service can hold a model to an answer's schema.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Enforcement {
+    Never,
+    /// Many servers' grammars leave no room for a tool call.
+    WithoutTools,
+    Always,
 }
 
 /// How a model is asked to cache.

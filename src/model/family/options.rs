@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{ApiKind, Control, Family, Temperature};
+use super::{ApiKind, Control, Enforcement, Family, Temperature};
 use crate::{
     config::Effort,
-    model::{Request, cache::CacheMarks, history::Part},
+    model::{OutputFormat, Request, cache::CacheMarks, history::Part},
     protocol::Role,
 };
 
@@ -18,6 +18,7 @@ pub struct Options {
     pub temperature: Option<f64>,
     pub reasons: bool,
     pub cache: CacheMarks,
+    pub output_format: Option<OutputFormat>,
     /// Fields for the top of the body, or on Bedrock for `additionalModelRequestFields`.
     pub reasoning: Map<String, Value>,
 }
@@ -38,12 +39,18 @@ impl Family {
             Temperature::UnlessReasoning => !reasons,
             Temperature::Never => false,
         };
+        let is_enforced = match self.enforcement {
+            Enforcement::Never => false,
+            Enforcement::WithoutTools => request.tools.is_empty(),
+            Enforcement::Always => true,
+        };
         let reasoning = effort.map(|effort| self.reasoning_fields(api, effort, max_tokens)).unwrap_or_default();
         Options {
             // Nova refuses a limit at its highest effort.
             max_tokens: Some(max_tokens).filter(|_| (self.reasoning, effort) != (Control::Nova, Some(Effort::High))),
             temperature: request.temperature.filter(|_| takes_temperature),
             reasons,
+            output_format: request.output_format.filter(|_| is_enforced).cloned(),
             cache: CacheMarks::of(request, self.cache),
             reasoning: serde_json::from_value(reasoning).unwrap_or_default(),
         }

@@ -2,7 +2,7 @@
 
 use super::{
     ApiKind::{self, Anthropic, Bedrock, Chat, Responses},
-    Cache, Control, Echo, Family, Temperature,
+    Cache, Control, Echo, Enforcement, Family, Temperature,
 };
 use crate::model::thinking::Tags;
 
@@ -39,7 +39,7 @@ const MODELS: &[(&[&str], Row)] = &[
     }),
     (&["qwen"], |family, model| {
         if model.api == Bedrock {
-            family.reasoning = Control::QwenOnBedrock;
+            (family.reasoning, family.enforcement) = (Control::QwenOnBedrock, Enforcement::WithoutTools);
         }
     }),
 ];
@@ -79,6 +79,12 @@ fn claude(family: &mut Family, model: &Named) {
     family.reasons_unasked = always_thinks || model.version >= (5, 0);
     if matches!(model.api, Anthropic | Bedrock) {
         (family.summarises_reasoning, family.cache) = (is_recent, Cache::MarksAnywhere);
+        let is_enforced = if model.api == Bedrock {
+            matches!(model.version, (4, 5..=6))
+        } else {
+            !matches!(model.version, (3, _) | (4, 0))
+        };
+        family.enforcement = if is_enforced { Enforcement::Always } else { Enforcement::Never };
         family.reasoning = match model.version {
             version if is_recent || version == (4, 6) => Control::Adaptive { can_be_off: !always_thinks },
             (3, ..7) => Control::None,
@@ -97,6 +103,9 @@ fn nova(family: &mut Family, model: &Named) {
 }
 
 fn gpt(family: &mut Family, model: &Named) {
+    if model.version >= (4, 0) && model.api != Bedrock {
+        family.enforcement = Enforcement::Always;
+    }
     if model.has("oss") {
         (family.reasoning, family.reasons_unasked) = (ALWAYS_REASONS, true);
     } else if ((3, 0)..(5, 0)).contains(&model.version) {
@@ -166,6 +175,11 @@ impl Family {
             needs_nine_character_ids: false,
             needs_plain_schemas: false,
             max_tools: usize::MAX,
+            enforcement: match api {
+                Bedrock => Enforcement::Never,
+                Chat => Enforcement::WithoutTools,
+                Anthropic | Responses => Enforcement::Always,
+            },
             has_taken_cache_key: false,
             cache: match api {
                 Chat | Responses => Cache::Key,

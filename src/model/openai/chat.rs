@@ -38,6 +38,10 @@ impl Api for Chat {
         more.insert(family.limit_field.into(), options.max_tokens.into());
         more.extend(options.cache.key.map(|key| ("prompt_cache_key".into(), key.into())));
         more.extend(options.cache.on_request.then(|| ("cache_control".into(), json!({"type": "ephemeral"}))));
+        if let Some(format) = options.output_format {
+            let schema = json!({"name": "answer", "schema": format.schema, "strict": format.is_strict});
+            more.insert("response_format".into(), json!({"type": "json_schema", "json_schema": schema}));
+        }
         let post = self.0.post_with_bearer()?.json(&Body {
             model: &self.0.endpoint.model,
             stream: true,

@@ -38,6 +38,11 @@ impl Api for Responses {
             more.insert("include".into(), json!(["reasoning.encrypted_content"]));
         }
         more.extend(options.cache.key.map(|key| ("prompt_cache_key".into(), key.into())));
+        if let Some(format) = options.output_format {
+            let format =
+                json!({"type": "json_schema", "name": "answer", "schema": format.schema, "strict": format.is_strict});
+            more.insert("text".into(), json!({"format": format}));
+        }
         let tools = request.tools.iter();
         let post = self.0.post_with_bearer()?.json(&Body {
             model: &self.0.endpoint.model,

@@ -1,10 +1,12 @@
 //! Makes tool names and schemas legal for every model. Input is still checked against the original schema.
 
+mod format;
 mod rename;
 mod repair;
 
 use std::borrow::Cow;
 
+pub use format::OutputFormat;
 pub use rename::Renames;
 pub use repair::{plain, repair};
 use serde_json::{Map, Value, json};

@@ -7,7 +7,7 @@ mod sections;
 mod server;
 mod switches;
 mod syntax;
-mod variables;
+pub mod variables;
 
 use std::{path::Path, sync::Arc};
 

@@ -81,6 +81,10 @@ impl Builder {
         self.file("tools.json", format!("{tools:#}"))
     }
 
+    pub fn agent(self, name: &str, text: impl AsRef<[u8]>) -> Self {
+        self.env("AGENTS_DIR", "agents").file(&format!("agents/{name}.md"), text)
+    }
+
     pub fn mcp(self, mcp: &Mcp) -> Self {
         self.env("MCP_SERVER_URL", &mcp.url)
     }
