@@ -51,7 +51,8 @@ impl Turn {
 
         let usage = reply.message.metadata.as_ref().and_then(|metadata| metadata.usage).unwrap_or_default();
         let request_bytes = (self.sent.fixed_bytes + self.sent.message_bytes) as f64;
-        self.bytes_per_token = BYTES_PER_TOKEN.min(request_bytes / usage.input_tokens as f64);
+        // Fewer would be a prompt that a gateway adds, which no summary can shorten.
+        self.bytes_per_token = BYTES_PER_TOKEN.min(request_bytes / usage.input_tokens as f64).max(0.5);
         span.set_reply(&reply.message.text(), reply.stop_reason, usage);
         Ok(reply)
     }

@@ -82,7 +82,7 @@ impl Runner {
     async fn close_when_possible(&mut self, turn: Box<Turn>, halt: Halt) {
         let outbox = turn.outbox_reader();
         turn.close(Err(halt));
-        let Some(write) = outbox.next().await.map(|parcel| self.to_write(parcel, None)) else { return };
+        let Some(write) = outbox.next().await.map(|parcel| self.pack(parcel, None)) else { return };
         while self.control.may_keep_trying() {
             match self.store_patiently(&write).await {
                 Ok(()) => return self.publish(&write, &outbox),

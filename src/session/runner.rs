@@ -80,7 +80,7 @@ impl Runner {
         begin: Begin,
         tell_request: oneshot::Sender<Result<bool, StoreError>>,
     ) -> Option<Box<Turn>> {
-        let write = self.to_write(outbox.next().await?, Some(begin));
+        let write = self.pack(outbox.next().await?, Some(begin));
         let has_begun = self.sessions.store.write(&write).await;
         let mut turn = None;
         if matches!(has_begun, Ok(true)) {
@@ -109,7 +109,7 @@ impl Runner {
     /// Stores what the turn emits, until the turn is gone.
     pub(super) async fn store_events(&mut self, outbox: &OutboxReader) -> Result<(), Broken> {
         while let Some(parcel) = outbox.next_burst(BURST_GAP).await {
-            let write = self.to_write(parcel, None);
+            let write = self.pack(parcel, None);
             self.store_patiently(&write).await?;
             self.publish(&write, outbox);
         }
@@ -143,7 +143,7 @@ impl Runner {
         outbox.confirm(write.batch.last);
     }
 
-    pub(super) fn to_write(
+    pub(super) fn pack(
         &mut self,
         Parcel { batch, ledger, state, closed, is_durable }: Parcel,
         begin: Option<Begin>,
