@@ -1,14 +1,7 @@
-import axe from "axe-core";
+import { expectAccessible } from "./support/axe.js";
 import { expect, test } from "./support/fixtures.js";
 import { startShop } from "./support/shop.js";
 import { playShowcase, startShowcase } from "./support/showcase.js";
-
-async function expectAccessible(page) {
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() => window.axe.run({ preload: false }));
-  const found = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-  expect(found).toEqual([]);
-}
 
 const SCREENS = {
   "a light desktop": { colorScheme: "light", viewport: { width: 1280, height: 4000 } },

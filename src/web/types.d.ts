@@ -14,6 +14,13 @@ export interface Status {
   version: string;
 }
 
+export interface Agent {
+  name: string;
+  title?: string;
+  description?: string;
+  examples?: string[];
+}
+
 export interface Tool {
   name: string;
   description: string;
@@ -113,6 +120,7 @@ export interface Session {
 }
 
 export interface Snapshot extends Session {
+  agent?: string;
   messages: Message[];
   lastEventId: number;
   olderCursor?: string;
@@ -212,6 +220,7 @@ export interface Outgoing {
 /** What every component is given. */
 export interface ComponentProps {
   props: Json;
+  sessionId: string;
   submitTo?: string;
   submit(input: Row, options?: { approved?: boolean }): Promise<Submission>;
   pending: boolean;

@@ -88,8 +88,10 @@ export async function postOnce(path, body, key, onRepeat) {
 /** @param {string} id */
 export const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;
 
-/** @returns {Promise<Tool[]>} */
-export const listTools = async () => (await json("mcp/tools")).tools;
+/** Those of a session's agent or, with no session, of the default one.
+ * @param {string} [sessionId] @returns {Promise<Tool[]>} */
+export const listTools = async (sessionId) =>
+  (await json(sessionId ? `mcp/tools?sessionId=${encodeURIComponent(sessionId)}` : "mcp/tools")).tools;
 
 /** Waits longer after each failure, with jitter so that a restarted server is not met by every tab at once. */
 export function backOff(/** @type {number} */ failures) {

@@ -1,4 +1,5 @@
 // One open conversation: what its user can do. An action only starts a turn; all that is shown comes from the feed.
+import { AgentChoice, agents } from "./agents.js";
 import { codeOf, json, listTools, messageOf, postOnce, request, sessionPath } from "./api.js";
 import { callsMadeAfter } from "./calls.js";
 import { Feed } from "./feed.js";
@@ -13,6 +14,8 @@ import { isPrompt } from "./transcript.js";
 
 /** A model can ask for a client's tool again each time that it is told no. After this many, the page lets it wait. */
 const AUTOMATIC_ANSWERS = 5;
+/** These refusals can last for hours, and only the message box outlasts a reload. */
+const LASTING_REFUSALS = ["budget_exceeded", "agent_not_found"];
 
 export class Conversation extends Store {
   /** Why the last request to stop, to page back or to change version failed. */
@@ -22,7 +25,7 @@ export class Conversation extends Store {
   /** An edit or a regenerate that waits for a yes, since these calls may be made again.
    * @type {{calls: Call[], body: Row} | undefined} */
   warning;
-  /** A message that a policy or the daily limit turned away, for the message box to take back. */
+  /** A message that a policy or a lasting refusal turned away, for the message box to take back. */
   returnedText = "";
 
   /** @type {Promise<void> | undefined} */
@@ -30,6 +33,7 @@ export class Conversation extends Store {
   /** An action is under way that is not a turn, or not yet one. */
   #working = false;
   #automaticAnswers = 0;
+  #choice;
   #outline = { revision: -1, groups: /** @type {Group[]} */ ([]) };
 
   /** @param {string | null} id an existing session, or null for a new one */
@@ -40,11 +44,17 @@ export class Conversation extends Store {
     this.transcript = this.feed.transcript;
     this.pause = new Pause(this.id, this.transcript);
     this.forms = new Forms(this.feed);
+    this.#choice = new AgentChoice(this.feed);
     this.feed.watch(() => this.#catchUp());
   }
 
   get phase() {
     return this.feed.phase;
+  }
+
+  /** The agent that gets the next message. */
+  get agent() {
+    return this.#choice.name;
   }
 
   get groups() {
@@ -63,6 +73,14 @@ export class Conversation extends Store {
   /** One action at a time: any other is ignored meanwhile. */
   get locked() {
     return this.busy || this.#working || this.phase === "loading" || this.phase === "gone";
+  }
+
+  /** @param {string} name */
+  chooseAgent(name) {
+    this.#choice.pick(name);
+    if (codeOf(this.outgoing?.error) === "agent_not_found") this.outgoing = undefined;
+    if (!this.outgoing) this.#choice.settle();
+    this.changed();
   }
 
   /** @param {string} message */
@@ -144,7 +162,7 @@ export class Conversation extends Store {
     const body = { ...change, ifBusy: "reject" };
     const made = callsMadeAfter(this.transcript, change.fromMessage);
     // A tool that is not known to be read-only may have side effects.
-    const tools = made.length ? await listTools().catch(() => []) : [];
+    const tools = made.length ? await listTools(this.id).catch(() => []) : [];
     const calls = made.filter((call) => !tools.some(({ name, readOnly }) => readOnly && name === call.name));
     if (calls.length) this.warning = { calls, body };
     else this.#start(body);
@@ -159,8 +177,10 @@ export class Conversation extends Store {
   }
 
   /** Nothing is followed until the turn's id is known, so its events are recognised as this request's.
-   * @param {Row} body @param {string} [key] */
-  #start(body, key) {
+   * @param {Row} asked @param {string} [key] */
+  #start(asked, key) {
+    // An answer that goes on keeps its agent.
+    const body = asked.retry || asked.responses ? asked : { ...asked, agent: this.agent || undefined };
     if (!key) this.#automaticAnswers = 0;
     // A request that failed keeps its key, since it may have arrived all the same.
     const failed = JSON.stringify(this.outgoing?.body) === JSON.stringify(body) ? this.outgoing : undefined;
@@ -191,13 +211,13 @@ export class Conversation extends Store {
     }
   }
 
-  /** The daily limit can last for hours, and only the message box outlasts a reload.
-   * @param {Outgoing} outgoing @param {unknown} error */
+  /** @param {Outgoing} outgoing @param {unknown} error */
   #fail(outgoing, error) {
     const { message, fromMessage } = outgoing.body;
     outgoing.error = error;
-    outgoing.returned = codeOf(error) === "budget_exceeded" && Boolean(message) && !fromMessage;
+    outgoing.returned = LASTING_REFUSALS.includes(codeOf(error) ?? "") && Boolean(message) && !fromMessage;
     if (outgoing.returned) this.returnedText = message;
+    if (codeOf(error) === "agent_not_found") void agents.refresh();
   }
 
   /** Acts on what the feed has brought. */
@@ -209,6 +229,7 @@ export class Conversation extends Store {
       if (message && !fromMessage && transcript.turn(outgoing.turnId)?.blocked) this.returnedText = message;
       this.outgoing = undefined;
     }
+    if (!this.outgoing) this.#choice.settle();
     if (this.phase === "ready" && !transcript.running && !transcript.stale) {
       this.pause.prune();
       this.#answerClientTools();

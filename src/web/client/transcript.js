@@ -25,6 +25,8 @@ export class Transcript {
   step;
   /** @type {Interrupt[]} */
   interrupts = [];
+  /** The agent of the latest turn, on a server that has a folder of them. @type {string | undefined} */
+  agent;
 
   running = false;
   /** The turn whose events are arriving. @type {Turn | undefined} */
@@ -48,7 +50,7 @@ export class Transcript {
   #switches = false;
 
   /** Takes the newest page, and keeps the older messages that lead up to it. @param {Snapshot} page */
-  restore({ messages, olderCursor, turns = [], components = [], pausedStep, interrupts = [], status }) {
+  restore({ messages, olderCursor, turns = [], components = [], pausedStep, interrupts = [], status, agent }) {
     const joint = this.messages.findIndex(({ trackingId }) => trackingId === messages[0]?.trackingId);
     const older = this.messages.slice(0, Math.max(joint, 0));
     const ids = new Set(older.flatMap(({ trackingId, metadata }) => [trackingId, metadata?.turnId]));
@@ -64,6 +66,7 @@ export class Transcript {
     this.drawings = byCall([...olderDrawings, ...components]);
     this.step = pausedStep && { message: pausedStep.message, results: pausedStep.results ?? [] };
     this.interrupts = interrupts;
+    this.agent = agent;
     this.#rest();
     this.running = status === "running";
     this.stale = false;
@@ -139,8 +142,9 @@ export class Transcript {
     }
   }
 
-  /** @param {{turnId: number, continues?: number}} start */
-  #begin({ turnId, continues }) {
+  /** @param {{turnId: number, continues?: number, agent?: string}} start */
+  #begin({ turnId, continues, agent }) {
+    this.agent = agent ?? this.agent;
     this.current = { turnId, continues };
     this.turns = mergeTurns(this.turns, [this.current]);
     this.running = true;

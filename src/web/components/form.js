@@ -11,8 +11,8 @@ import { Heading, isRow, labelOf, textOf } from "./values.js";
 /** @typedef {{toConfirm?: Row, problem?: string}} Progress */
 
 /** A form for the tool that `submitTo` names, filled in with the props. @param {ComponentProps} props */
-export function Form({ props, submitTo, submit, pending, submission, failure }) {
-  const { value: tools, error } = useLoaded(listTools, []);
+export function Form({ props, sessionId, submitTo, submit, pending, submission, failure }) {
+  const { value: tools, error } = useLoaded(() => listTools(sessionId), []);
   const [progress, setProgress] = useState(/** @type {Progress} */ ({}));
   if (!submitTo) throw new Error("The tool that drew it has no submitTo.");
   if (error) throw error;

@@ -59,6 +59,6 @@ export function Drawn({ drawing, attempt, conversation }) {
   }
   return Component && html`
     <div class="component" data-component=${name} data-repeats=${Component === Form ? undefined : ""}>
-      <${Component} ...${{ props, submitTo, submit, pending, submission, failure }} />
+      <${Component} ...${{ props, sessionId: conversation.id, submitTo, submit, pending, submission, failure }} />
     </div>`;
 }

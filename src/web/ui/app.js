@@ -1,3 +1,4 @@
+import { agents } from "../client/agents.js";
 import { backOff, messageOf, statusOf } from "../client/api.js";
 import { loadStatus } from "../client/caller.js";
 import { signIn } from "../client/sign-in.js";
@@ -22,7 +23,10 @@ export function App() {
     (async () => {
       for (let failures = 0; !leaving.signal.aborted; await backOff(failures++)) {
         try {
-          return setState({ status: await loadStatus(leaving.signal) });
+          const status = await loadStatus(leaving.signal);
+          await agents.refresh();
+          leaving.signal.throwIfAborted();
+          return setState({ status });
         } catch (error) {
           if (leaving.signal.aborted || statusOf(error) === 401) return;
           setState({ error });

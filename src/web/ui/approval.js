@@ -46,7 +46,8 @@ export function Approval({ interrupt, conversation, trusted }) {
       <div><strong>Approval needed</strong><p class="muted" dir="auto">${reason}</p></div>
       ${editing
         ? html`
-          <${Editor} toolUse=${toolUse} onSubmit=${(/** @type {Row} */ input) => decide({ approve: true, input })}>
+          <${Editor} toolUse=${toolUse} sessionId=${conversation.id}
+            onSubmit=${(/** @type {Row} */ input) => decide({ approve: true, input })}>
             <button class="button primary" disabled=${conversation.busy}>Approve</button>
             ${button("Cancel", () => setEditing(false))}
           <//>`
@@ -55,9 +56,9 @@ export function Approval({ interrupt, conversation, trusted }) {
 }
 
 /** Without the tool's schema, the input is edited as JSON.
- * @param {{toolUse: ToolUse, onSubmit: (input: Row) => void, children: unknown}} props */
-function Editor({ toolUse, onSubmit, children }) {
-  const { value: tools } = useLoaded(() => listTools().catch(() => []), []);
+ * @param {{toolUse: ToolUse, sessionId: string, onSubmit: (input: Row) => void, children: unknown}} props */
+function Editor({ toolUse, sessionId, onSubmit, children }) {
+  const { value: tools } = useLoaded(() => listTools(sessionId).catch(() => []), []);
   const schema = tools?.find(({ name }) => name === toolUse.name)?.inputSchema ?? {};
   return tools && html`
     <${SchemaForm} schema=${schema} initial=${toolUse.input} onSubmit=${onSubmit} focus>

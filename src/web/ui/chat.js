@@ -1,5 +1,6 @@
 // The page's frame: which conversation is open, which panels show, and when to look for news.
 import { addressOf, claimAddress, pushAddress, sessionInAddress } from "../client/address.js";
+import { agents } from "../client/agents.js";
 import { Conversation } from "../client/conversation.js";
 import { Sessions } from "../client/sessions.js";
 import { html, useEffect, useLayoutEffect, useState } from "../kit.js";
@@ -27,6 +28,7 @@ function useNews(conversation, sessions) {
       conversation.feed.poll();
       const runsElsewhere = sessions.list.some(({ id, status }) => status === "running" && id !== conversation.id);
       if (runsElsewhere || !sessions.loaded) void sessions.refresh();
+      if (!agents.list) void agents.refresh();
     }, POLL_MS);
     return () => {
       clearInterval(timer);
@@ -45,7 +47,7 @@ function useNews(conversation, sessions) {
   useEvent(document, "visibilitychange", catchUp);
   useEvent(window, "online", catchUp);
   useEvent(window, "offline", catchUp);
-  useEvent(window, "focus", () => sessions.refresh());
+  useEvent(window, "focus", () => Promise.all([sessions.refresh(), agents.refresh()]));
 }
 
 /** What a screen reader is told as a turn starts and ends. @param {Conversation} conversation */
@@ -62,6 +64,7 @@ export function Chat({ status }) {
   const narrow = useMedia("(max-width: 800px)");
   const [sidebar, setSidebar] = useState(!narrow);
   const [inspector, setInspector] = useState(false);
+  useStore(agents);
   useStore(sessions);
   useStore(conversation);
   useNews(conversation, sessions);
@@ -81,6 +84,7 @@ export function Chat({ status }) {
   function open(sessionId) {
     if (narrow) setSidebar(false);
     if (sessionId === id) return;
+    void agents.refresh();
     pushAddress(sessionId);
     setConversation(fromAddress());
   }

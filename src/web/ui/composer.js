@@ -1,5 +1,6 @@
 import { inTab } from "../client/storage.js";
 import { html, useLayoutEffect, useState } from "../kit.js";
+import { AgentSelect } from "./agents.js";
 import { useElement, useMedia } from "./hooks.js";
 import { canDictate, Dictation } from "./voice.js";
 import { IconButton, ignoreRepeatClick, isComposing, Notice } from "./widgets.js";
@@ -62,6 +63,7 @@ export function Composer({ conversation }) {
           value=${text} onInput=${() => edit(box.current.value)} onKeyDown=${onKeyDown} />
       </div>
       <div class="composer-actions">
+        <${AgentSelect} conversation=${conversation} />
         ${canDictate && html`<${Dictation} key=${sent} text=${text} onText=${edit} onProblem=${setVoiceProblem} />`}
         <span class="send-slot" onClickCapture=${ignoreRepeatClick}>
           ${conversation.busy

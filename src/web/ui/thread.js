@@ -1,5 +1,6 @@
 import { ApiError, codeOf, messageOf, statusOf } from "../client/api.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../kit.js";
+import { AgentGone } from "./agents.js";
 import { Answer, Blocked } from "./answer.js";
 import { useFollowEnd } from "./hooks.js";
 import { Prompt, Unsent } from "./prompt.js";
@@ -35,6 +36,9 @@ export function Thread({ conversation, trusted }) {
   const onClick = ({ target }) => target.closest("details:not([open]) > summary, .prompt .actions") && stay();
 
   const empty = !groups.length && !outgoing && !busy && (phase === "new" || phase === "ready");
+  // The first screen is read from its top, however many agents it has.
+  useLayoutEffect(empty ? stay : toEnd, [empty]);
+
   const changing = phase !== "gone" && (locked || transcript.stale);
   const message = !outgoing?.body.fromMessage && !outgoing?.returned && outgoing?.body.message;
   return html`
@@ -42,7 +46,7 @@ export function Thread({ conversation, trusted }) {
       <div class="scroller" ref=${scroller} onScroll=${onScroll} onClick=${onClick} tabindex="0"
         role="region" aria-label="Chat">
         <div class="column">
-          ${empty && html`<${Welcome} onAsk=${(/** @type {string} */ question) => conversation.send(question)} />`}
+          ${empty && html`<${Welcome} conversation=${conversation} />`}
           ${transcript.olderCursor && html`
             <button type="button" class="button earlier" onClick=${loadOlder}>Show earlier messages</button>`}
           <div role="log" aria-label="Transcript" aria-busy=${changing}>
@@ -54,7 +58,8 @@ export function Thread({ conversation, trusted }) {
           <${Progress} conversation=${conversation} />
         </div>
       </div>
-      ${away && html`<${IconButton} class="icon-button to-end" icon="down" label="Jump to latest" onClick=${toEnd} />`}
+      ${away && !empty && html`
+        <${IconButton} class="icon-button to-end" icon="down" label="Jump to latest" onClick=${toEnd} />`}
       ${warning && html`<${RepeatWarning} ...${warning} conversation=${conversation} />`}
     </div>`;
 }
@@ -102,6 +107,7 @@ function Progress({ conversation }) {
   const { transcript, outgoing, busy, problem, phase } = conversation;
   const error = outgoing?.error;
   const { tone, label, text } = describe(error);
+  const lacksAgent = codeOf(error) === "agent_not_found";
   return html`
     <div class="progress">
       ${(busy || phase === "loading") && html`
@@ -109,7 +115,8 @@ function Progress({ conversation }) {
           <span class="dots" aria-hidden="true"><i /><i /><i /></span>
           ${transcript.retrying && "The model was interrupted. Trying again…"}
         </div>`}
-      ${Boolean(error) && html`
+      ${lacksAgent && html`<${AgentGone} conversation=${conversation} />`}
+      ${Boolean(error) && !lacksAgent && html`
         <${Notice} tone=${tone} role="alert" label=${label}
           action=${!outgoing?.returned && html`<${RetryButton} onClick=${() => conversation.resend()} />`}>
           ${text}

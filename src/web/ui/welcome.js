@@ -1,7 +1,12 @@
+import { agents } from "../client/agents.js";
 import { listTools } from "../client/api.js";
 import { html } from "../kit.js";
+import { AgentCards, NO_AGENTS } from "./agents.js";
 import { useLoaded } from "./hooks.js";
 import { Logo } from "./icons.js";
+
+/** @import { Conversation } from "../client/conversation.js" */
+/** @typedef {{conversation: Conversation}} Props */
 
 /** An example that needs a tool is offered only where the caller has it. */
 const EXAMPLES = [
@@ -14,19 +19,37 @@ const EXAMPLES = [
   { topic: "Code", question: "Show how to read server-sent events in Python." },
 ];
 
-/** @param {{onAsk: (question: string) => void}} props */
-export function Welcome({ onAsk }) {
-  const { value: tools } = useLoaded(() => listTools().catch(() => []), []);
-  const examples = tools && EXAMPLES.filter(({ tool }) => !tool || tools.some(({ name }) => name === tool));
+/** @param {Props} props */
+export function Welcome({ conversation }) {
+  const { list = [{ name: "default" }] } = agents;
+  const only = list.length === 1 ? list[0] : undefined;
+  const { name, title, description, examples = [] } = only ?? {};
+  const isGeneral = name === "default" && !title && !description && !examples.length;
   return html`
     <div class="welcome">
       <${Logo} />
-      <h2>How can I help?</h2>
-      <div class="examples" role="group" aria-label="Example questions">
-        ${examples?.slice(0, 4).map(({ topic, question }) => html`
-          <button type="button" onClick=${() => onAsk(question)}>
-            <span class="muted" aria-hidden="true">${topic}</span>${question}
-          </button>`)}
-      </div>
+      <h2 dir="auto">${title || "How can I help?"}</h2>
+      ${description && html`<p class="muted" dir="auto">${description}</p>`}
+      ${!list.length && html`<p class="muted">${NO_AGENTS}</p>`}
+      ${list.length > 1 && html`<${AgentCards} conversation=${conversation} />`}
+      ${isGeneral && html`<${GeneralExamples} conversation=${conversation} />`}
+      ${examples.length > 0 && html`
+        <${Examples} examples=${examples.map((question) => ({ question }))} conversation=${conversation} />`}
     </div>`;
 }
+
+/** For an agent that says nothing of itself. @param {Props} props */
+function GeneralExamples({ conversation }) {
+  const { value: tools } = useLoaded(() => listTools().catch(() => []), []);
+  const examples = tools && EXAMPLES.filter(({ tool }) => !tool || tools.some(({ name }) => name === tool));
+  return html`<${Examples} examples=${examples?.slice(0, 4)} conversation=${conversation} />`;
+}
+
+/** @param {Props & {examples?: {topic?: string, question: string}[]}} props */
+const Examples = ({ examples, conversation }) => html`
+  <div class="examples" role="group" aria-label="Example questions">
+    ${examples?.map(({ topic, question }) => html`
+      <button type="button" dir="auto" onClick=${() => conversation.send(question)}>
+        ${topic && html`<span class="muted" aria-hidden="true">${topic}</span>`}${question}
+      </button>`)}
+  </div>`;
