@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { startProcess } from "../smoke/support/harness.mjs";
 import * as abuse from "./scale/abuse.mjs";
+import * as agents from "./scale/agents.mjs";
 import * as bodies from "./scale/bodies.mjs";
 import * as crowds from "./scale/crowds.mjs";
 import * as endurance from "./scale/endurance.mjs";
@@ -12,8 +13,9 @@ import { MEMORY_CAP_MIB, play } from "./scale/scenario.mjs";
 import { hardware } from "./support/figures.mjs";
 import { chosen, requireServer, sizer } from "./support/options.mjs";
 
+const BY_EXPORT = { ...crowds, ...endurance, ...growth, ...removal, ...abuse, ...bodies, ...agents };
 const SCENARIOS = Object.fromEntries(
-  Object.entries({ ...crowds, ...endurance, ...growth, ...removal, ...abuse, ...bodies }).map(([name, scenario]) => [
+  Object.entries(BY_EXPORT).map(([name, scenario]) => [
     name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
     scenario,
   ]),
