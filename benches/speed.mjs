@@ -15,7 +15,8 @@ const USAGE = `Usage: [SERVER=binary] benches/run [options] [SETTING=value ...]
   --measures a,b  of ${Object.keys(MEASURES).join(", ")} (default: all)
   --runs N        how many to take the median of (default: 3)
   --size X        multiplies the number of turns and streams (default: 1)
-Settings go to every subject. The exit status is 1 if a limit is missed or an answer is not whole.`;
+Settings go to every subject. The exit status is 1 if a limit is missed or an answer is not whole.
+"benches/run bill" counts the tokens of a long conversation instead.`;
 
 /** No measure comes near this, unless its server hangs. */
 const MEASURE_TIMEOUT_MS = 300_000;

@@ -1,4 +1,4 @@
-// The command line of both scripts.
+// The command line of the benchmarks.
 import { existsSync } from "node:fs";
 import { SERVER } from "../../smoke/support/harness.mjs";
 
