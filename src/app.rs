@@ -260,5 +260,6 @@ async fn advise(services: &Services, mut say: impl FnMut(String)) {
         }
     }
     services.tools.server_states().await;
+    services.tools.api_states().await;
     services.names_without_tools().await.into_iter().for_each(say);
 }

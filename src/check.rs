@@ -41,6 +41,9 @@ pub async fn run(rejoin: Rejoin, settings: Settings) -> bool {
             is_well &= report(&subject, answer.map(|()| format!("{} answers", model.identity)).map_err(problem));
         }
     }
+    for (name, state) in services.tools.api_states().await {
+        is_well &= report(&format!("OpenAPI document {name}"), state);
+    }
     for (name, state) in services.tools.server_states().await {
         let advice =
             |problem| format!("{problem}. Check its URL, command and key in MCP_SERVER_URL, MCP_API_KEY or TOOLS_FILE");

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{Decision, Intervention, ToolCall};
 use crate::{
     config::PolicySettings,
-    protocol::{Approver, Error, Scope},
+    protocol::{Approver, Error, Scope, suggestion},
     tool::{Catalog, filter::matches},
 };
 
@@ -27,7 +27,10 @@ impl ApprovalPolicy {
         let names = || catalog.all().flat_map(|tool| [tool.name(), &tool.definition.name]);
         let idle = self.0.iter().filter(|(pattern, _)| !names().any(|name| matches(pattern, name)));
         let setting = |by| if by == Approver::User { "APPROVAL_REQUIRED_TOOLS" } else { "BACKEND_APPROVAL_TOOLS" };
-        idle.map(|(pattern, by)| format!("{}: {pattern:?} matches no tool", setting(*by))).collect()
+        idle.map(|(pattern, by)| {
+            format!("{}: {pattern:?} matches no tool{}", setting(*by), suggestion(pattern, names()))
+        })
+        .collect()
     }
 
     /// A tool that had to be renamed is gated under either name.

@@ -25,7 +25,7 @@ pub use client::Model;
 pub use error::{Fault, ModelError};
 use family::{Family, Options};
 use futures_util::stream::BoxStream;
-pub use schema::{OutputFormat, legal_name, simplify};
+pub use schema::{OutputFormat, legal_name, repair, simplify};
 use serde_json::Value;
 pub use tool_spec::ToolSpec;
 

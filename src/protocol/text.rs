@@ -16,6 +16,11 @@ pub fn fingerprint(text: &str, length: usize) -> String {
     nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).take(length).collect()
 }
 
+/// The end of a message about an unknown name: the nearest known one as a question, or nothing.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(name, known).map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default()
+}
+
 /// The known name that `name` is most likely a slip for, if any is close.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");

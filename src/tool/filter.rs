@@ -1,5 +1,7 @@
 //! Which of a server's tools are on offer.
 
+use crate::protocol::suggestion;
+
 /// A tool is on offer if every rule leaves it on.
 #[derive(Clone, Default)]
 pub struct Filter(pub Vec<Rule>);
@@ -22,7 +24,8 @@ impl Filter {
         let own = self.0.iter().filter(|rule| rule.prefixes == [""]).flat_map(|rule| &rule.switches);
         let is_idle = |pattern: &&str| !names.iter().any(|name| is_named(pattern, "", name));
         for pattern in own.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*").filter(is_idle) {
-            tracing::warn!(server, "The tools file names {pattern:?}, which matches no tool of its server");
+            let advice = suggestion(pattern, names.iter().copied());
+            tracing::warn!(server, "The tools file names {pattern:?}, which matches no tool of its server{advice}");
         }
         if !names.is_empty() && !names.iter().any(|name| self.allows(name)) {
             tracing::warn!(server, "The tools file turns off every tool of a server");

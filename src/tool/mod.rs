@@ -1,4 +1,4 @@
-//! Tools: built in, written in Rust, declared in a file, or mounted from MCP servers.
+//! Tools: built in, written in Rust, declared in a file, or mounted from OpenAPI documents and MCP servers.
 
 pub mod builtin;
 mod call_log;
@@ -8,6 +8,7 @@ pub mod filter;
 mod http;
 mod mcp;
 mod mistakes;
+mod openapi;
 mod registry;
 mod service;
 pub mod template;
@@ -60,7 +61,7 @@ pub trait Tool: Send + Sync + 'static {
 /// A tool of any kind, under the name that its author gave it.
 pub struct Definition {
     pub name: String,
-    /// The MCP server that has it.
+    /// The MCP server or OpenAPI document that has it.
     pub server: Option<String>,
     pub description: String,
     pub schema: Value,

@@ -2,7 +2,11 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{join, join_all},
+    stream::FuturesUnordered,
+};
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -12,18 +16,23 @@ use super::{
     file::{self, Declared},
     filter::Filter,
     mcp::{Mount, Server, Transport},
+    openapi::Api,
 };
-use crate::config::{Secrets, StartError, ToolSettings, http_url};
+use crate::{
+    config::{Secrets, StartError, ToolSettings, http_url},
+    protocol::suggestion,
+};
 
 const DEFAULT_MCP_SERVER: &str = "https://knowledge-mcp.global.api.aws";
 const DEFAULT_FILE: &str = "tools.json";
-/// Counted from the start: how long turns wait for the first attempt on each MCP server.
+/// Counted from the start: how long turns wait for the first attempt on each MCP server and OpenAPI document.
 const FIRST_ATTEMPTS_WAIT: Duration = Duration::from_secs(3);
 /// Counted from the start: how long the calls that an earlier process left wait for their tools.
 const LEFT_CALLS_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Registry {
     local: Vec<Arc<Definition>>,
+    apis: Vec<Arc<Api>>,
     servers: Vec<Arc<Server>>,
     catalog: RwLock<Arc<Catalog>>,
     started: Instant,
@@ -37,10 +46,12 @@ impl Registry {
         let path = settings.tools_file.as_deref().or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
         let declared = path.map(|path| file::load(path, settings, secrets)).transpose().map_err(StartError)?;
         let own_server = own_server(settings, declared.is_some())?;
-        let Declared { tools, mounts } = declared.unwrap_or_default();
+        let Declared { tools, apis, mounts } = declared.unwrap_or_default();
         let local = builtin::chosen(settings)?.into_iter().chain(custom).chain(tools).map(Arc::new).collect();
+        let in_file = |error| StartError(format!("{}: {error}", path.unwrap_or(Path::new(DEFAULT_FILE)).display()));
         let registry = Self {
             local,
+            apis: apis.into_iter().map(Api::new).collect::<Result<_, _>>().map_err(in_file)?,
             servers: own_server.into_iter().chain(mounts).map(Server::new).collect(),
             catalog: RwLock::default(),
             started: Instant::now(),
@@ -48,15 +59,22 @@ impl Registry {
             supervisors: TaskTracker::new(),
         };
         registry.rebuild();
-        // With an MCP server, the target may still come.
-        match registry.forms_without_target().next().filter(|_| registry.servers.is_empty()) {
+        // With an MCP server or a document's URL, the target may still come.
+        let is_complete = registry.servers.is_empty() && registry.apis.iter().all(|api| api.was_tried());
+        match registry.forms_without_target().next().filter(|_| is_complete) {
             Some(problem) => Err(StartError(problem)),
             None => Ok(registry),
         }
     }
 
-    /// Connects to the MCP servers in the background, and keeps them connected.
+    /// In the background, fetches the OpenAPI documents, connects to the MCP servers and keeps them connected.
     pub fn connect(self: &Arc<Self>, secrets: &Arc<Secrets>) {
+        for api in &self.apis {
+            let (registry, api, secrets) = (self.clone(), api.clone(), secrets.clone());
+            self.supervisors.spawn(async move {
+                registry.stop.run_until_cancelled(api.fetch(&secrets, || registry.rebuild())).await
+            });
+        }
         for server in &self.servers {
             let (registry, server, secrets) = (self.clone(), server.clone(), secrets.clone());
             self.supervisors
@@ -72,8 +90,8 @@ impl Registry {
     }
 
     pub async fn catalog(&self) -> Arc<Catalog> {
-        if !self.servers.iter().all(|server| server.was_tried()) {
-            let tried = join_all(self.servers.iter().map(|server| server.tried()));
+        if !self.servers.iter().all(|server| server.was_tried()) || !self.apis.iter().all(|api| api.was_tried()) {
+            let tried = join(self.server_states(), self.api_states());
             Box::pin(timeout_at(self.started + FIRST_ATTEMPTS_WAIT, tried)).await.ok();
         }
         self.catalog.read().clone()
@@ -81,7 +99,9 @@ impl Registry {
 
     /// Waits for tools that an earlier process had, for as long as a server that is starting may still bring them.
     pub async fn wait_for(&self, names: &[&str]) {
-        let mut coming: FuturesUnordered<_> = self.servers.iter().map(|server| server.first_up()).collect();
+        let servers = self.servers.iter().map(|server| server.first_up().left_future());
+        let mut coming: FuturesUnordered<_> =
+            servers.chain(self.apis.iter().map(|api| api.mounted().right_future())).collect();
         let all_here = async { while !names.iter().all(|name| self.has(name)) && coming.next().await.is_some() {} };
         timeout_at(self.started + LEFT_CALLS_WAIT, all_here).await.ok();
     }
@@ -92,21 +112,30 @@ impl Registry {
 
     /// Each MCP server's name, with the number of its tools or what is wrong, once it has been tried.
     pub async fn server_states(&self) -> Vec<(&str, Result<usize, String>)> {
-        join_all(self.servers.iter().map(async |server| (server.name(), server.tried().await))).await
+        let states = join_all(self.servers.iter().map(|server| server.tried())).await;
+        self.servers.iter().map(|server| server.name()).zip(states).collect()
+    }
+
+    /// The same for each OpenAPI document.
+    pub async fn api_states(&self) -> Vec<(&str, Result<String, String>)> {
+        let states = join_all(self.apis.iter().map(|api| api.tried())).await;
+        self.apis.iter().map(|api| api.name()).zip(states).collect()
     }
 
     pub fn forms_without_target(&self) -> impl Iterator<Item = String> + use<> {
         let catalog = self.catalog.read().clone();
         self.local.clone().into_iter().filter_map(move |form| {
             let target = form.submit_to().filter(|target| catalog.by_either_name(target).is_none())?;
-            Some(format!("TOOLS_FILE: componentTools.{}.submitTo: there is no tool {target:?}", form.name))
+            let advice = suggestion(target, catalog.all().map(|tool| tool.name()));
+            Some(format!("TOOLS_FILE: componentTools.{}.submitTo: there is no tool {target:?}{advice}", form.name))
         })
     }
 
     fn rebuild(&self) {
         // Held throughout, so that of two rebuilds the later one wins.
         let catalog = self.catalog.upgradable_read();
-        let remote = self.servers.iter().flat_map(|server| server.tools());
+        let operations = self.apis.iter().flat_map(|api| api.tools());
+        let remote = operations.chain(self.servers.iter().flat_map(|server| server.tools()));
         let rebuilt = Arc::new(Catalog::new(&self.local.iter().cloned().chain(remote).collect::<Vec<_>>()));
         *parking_lot::RwLockUpgradableReadGuard::upgrade(catalog) = rebuilt;
     }

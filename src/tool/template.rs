@@ -49,8 +49,7 @@ impl Template {
     /// A template in which no value can choose the scheme, host or port.
     pub fn parse_url(text: &str) -> Result<Self, String> {
         let template = Self::parse(text.trim())?;
-        let sample = |value: &str| http_url(&template.fill(|_, _| Ok(value.into()))?);
-        let (one, other) = (sample("1")?, sample("2")?);
+        let (one, other) = (template.sample_url("1")?, template.sample_url("2")?);
         if (one.scheme(), one.authority()) != (other.scheme(), other.authority()) {
             return Err("a placeholder can fill only a path segment or a query value".into());
         }
@@ -58,6 +57,16 @@ impl Template {
             return Err("a placeholder starts with {context. or {input.".into());
         }
         Ok(template)
+    }
+
+    /// The URL, if each placeholder had this value.
+    pub fn sample_url(&self, value: &str) -> Result<Url, String> {
+        http_url(&self.fill(|_, _| Ok(value.into()))?)
+    }
+
+    /// Its text, if it has no placeholder.
+    pub fn literal(&self) -> Option<String> {
+        self.fill(|_, _| Err(String::new())).ok()
     }
 
     pub fn has_caller_token(&self) -> bool {

@@ -114,6 +114,8 @@ mod tools {
     mod mcp;
     mod mcp_faults;
     mod mcp_quirks;
+    mod openapi;
+    mod openapi_documents;
     mod search;
     mod service;
     mod stdio;

@@ -6,13 +6,18 @@ use serde_json::{Map, Value};
 
 use super::others::Others;
 
-pub const SECTIONS: &[&str] = &["mcpServers", "httpTools", "componentTools", "clientTools"];
+pub const SECTIONS: &[&str] = &["mcpServers", "httpTools", "openApis", "componentTools", "clientTools"];
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an object with mcpServers, httpTools, componentTools or clientTools")]
+#[serde(
+    rename_all = "camelCase",
+    expecting = "an object with mcpServers, httpTools, openApis, componentTools or clientTools"
+)]
 pub struct File {
     #[serde(default)]
     pub http_tools: IndexMap<String, HttpEntry>,
+    #[serde(default)]
+    pub open_apis: IndexMap<String, ApiEntry>,
     #[serde(default)]
     pub component_tools: IndexMap<String, ComponentEntry>,
     #[serde(default)]
@@ -36,6 +41,18 @@ pub struct HttpEntry {
     pub input_schema: Option<Map<String, Value>>,
     pub roles: Option<Vec<String>>,
     pub component: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object with spec")]
+pub struct ApiEntry {
+    pub spec: String,
+    pub base_url: Option<String>,
+    #[serde(default)]
+    pub headers: Map<String, Value>,
+    pub include_tools: Option<Value>,
+    pub exclude_tools: Option<Value>,
+    pub roles: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]

@@ -1,5 +1,6 @@
-//! `TOOLS_FILE`: MCP servers, and HTTP, component and client tools. Each error names its place in the file.
+//! `TOOLS_FILE`: MCP servers, OpenAPI documents, and HTTP, component and client tools. Each error names its place in the file.
 
+mod api;
 mod entries;
 mod others;
 mod placeholders;
@@ -22,6 +23,7 @@ use super::{
     Call, Definition, Drawing, Failure, Handler,
     http::HttpTool,
     mcp::Mount,
+    openapi,
     service::Service,
     template::{CALLER_TOKEN, MISPLACED_TOKEN, Template},
 };
@@ -35,6 +37,7 @@ use crate::{
 #[derive(Default)]
 pub struct Declared {
     pub tools: Vec<Definition>,
+    pub apis: Vec<openapi::Mount>,
     pub mounts: Vec<Mount>,
 }
 
@@ -77,12 +80,14 @@ impl Reader<'_> {
             return Err(format!("{}: it is there twice", path.join(".")));
         }
 
-        let mut declared = Declared { tools: Vec::new(), mounts: self.mounts(servers, &switches)? };
+        let mut declared = Declared { mounts: self.mounts(servers, &switches)?, ..Declared::default() };
         if let Some(name) = file.client_tools.keys().find(|name| legal_name(name) != **name) {
             // Under another name, the client would not know its own tool.
             return Err(format!("clientTools.{name}: models do not take this name; write {:?}", legal_name(name)));
         }
         declared.tools.extend(self.section("httpTools", file.http_tools, Self::http_tool)?);
+        declared.apis =
+            self.section("openApis", file.open_apis, |this, name, entry| this.api(name, entry, &switches))?;
         declared.tools.extend(self.section("componentTools", file.component_tools, Self::component_tool)?);
         declared.tools.extend(self.section("clientTools", file.client_tools, Self::client_tool)?);
         declared.tools.retain(|tool| switches.allows_tool(&tool.name));
@@ -111,7 +116,7 @@ impl Reader<'_> {
         if method == Method::GET && !entry.body.is_empty() {
             return Err(r#"body: a GET has none; set "method", or put the fields in the URL's query"#.into());
         }
-        let url = at("url", Template::parse_url(&self.url(&entry.url, Within::Tool)?))?;
+        let url = at("url", Template::parse_url(&self.url("url", &entry.url, Within::Tool)?))?;
         let service = self.service(entry.headers)?;
         let (mut body, mut templates) = (entry.body, Vec::new());
         body.iter_mut().try_for_each(|(name, field)| self.expand_body(name, field, &mut templates))?;
@@ -166,8 +171,8 @@ impl Reader<'_> {
         at("roles", roles.map(|roles| roles.iter().map(|role| self.expand(role)).collect()).transpose())
     }
 
-    fn url(&mut self, url: &str, within: Within) -> Result<String, String> {
-        self.fill("url", url, within).inspect(|url| self.variables.secrets.add_from_url(url))
+    fn url(&mut self, field: &str, url: &str, within: Within) -> Result<String, String> {
+        self.fill(field, url, within).inspect(|url| self.variables.secrets.add_from_url(url))
     }
 
     /// Headers or variables. One that is `null` is not set.

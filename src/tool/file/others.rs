@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::syntax::{is_comment, stem};
-use crate::protocol::at_path;
+use crate::protocol::{at_path, suggestion};
 
 #[derive(Default, Deserialize)]
 #[serde(from = "Map<String, Value>")]
@@ -59,7 +59,8 @@ impl Others {
                 return Err(format!("{place}{name}: unknown field; write {meant:?}"));
             }
             if !is_comment(name, value) {
-                tracing::warn!("The tools file's field {:?} is ignored", format!("{place}{name}"));
+                let advice = suggestion(name, ours.iter().copied());
+                tracing::warn!("The tools file's field {:?} is ignored{advice}", format!("{place}{name}"));
             }
         }
         Ok(())

@@ -113,7 +113,7 @@ impl Reader<'_> {
         let command = entry.command.filter(|command| !matches!(command, Command::Line(line) if line.trim().is_empty()));
         match (url, command) {
             (Some(url), None) => {
-                let url = at("url", http_url(&self.url(&url, Within::Server)?))?;
+                let url = at("url", http_url(&self.url("url", &url, Within::Server)?))?;
                 let headers = self.named("headers", entry.headers.unwrap_or_default(), Within::Server)?;
                 let headers = headers.iter().map(|(name, value)| at("headers", header(name, value)));
                 Ok(Transport::Http { url, headers: headers.collect::<Result<_, _>>()? })

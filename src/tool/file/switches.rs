@@ -164,6 +164,11 @@ pub fn rules(entry: &mut Others) -> Result<Vec<Rule>, String> {
     Ok(rules.into_iter().map(bare).collect())
 }
 
+/// A list of the tools that are on, or of those that are off.
+pub fn rule(place: &str, names: &Value, is_on: bool) -> Result<Rule, String> {
+    list(place, names, is_on).map(bare)
+}
+
 /// `{"include": [...], "exclude": [...]}`, or `{"a_tool": false}`.
 fn group(place: &str, group: &Value) -> Result<Vec<Switches>, String> {
     let (mut rules, mut singles) = (Vec::new(), Vec::new());

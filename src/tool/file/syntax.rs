@@ -6,6 +6,8 @@ use jsonc_parser::{CollectOptions, ParseOptions, ast, parse_to_ast};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::protocol::suggestion;
+
 const AS_EDITORS_DO: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -42,11 +44,19 @@ fn repeated(value: &ast::Value) -> Vec<Vec<String>> {
 pub fn typed<T: DeserializeOwned>(place: &str, value: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let place = format!("{place}.{}", error.path());
+        let problem = with_suggestion(error.inner().to_string());
         match place.trim_matches('.') {
-            "" => error.inner().to_string(),
-            place => format!("{place}: {}", error.inner()),
+            "" => problem,
+            place => format!("{place}: {problem}"),
         }
     })
+}
+
+/// serde quotes an unknown field, and then each of the known ones.
+fn with_suggestion(problem: String) -> String {
+    let mut quoted = problem.strip_prefix("unknown field `").into_iter().flat_map(|rest| rest.split('`').step_by(2));
+    let advice = quoted.next().map(|unknown| suggestion(unknown, quoted)).unwrap_or_default();
+    problem + &advice
 }
 
 /// What is left of a field's name in any of its spellings: `disabled_tools`, `disabledTools`, `DisabledTool`.

@@ -132,6 +132,13 @@ impl<'a> Variables<'a> {
         Ok(value)
     }
 
+    /// A relative path starts at the folder that holds the tools file, unless only the working folder has it.
+    pub fn locate(&self, path: String) -> PathBuf {
+        let path = PathBuf::from(with_home(path));
+        let beside = self.folder.join(&path);
+        if beside.exists() || !path.exists() { beside } else { path }
+    }
+
     /// Such a file is there to keep a secret out of this one.
     fn file(&mut self, path: &str) -> Result<String, String> {
         let text = read_text(&self.folder.join(with_home(path.into())))?.trim().to_owned();
