@@ -31,6 +31,12 @@ export async function serve(handler) {
   return `http://127.0.0.1:${await listen(server)}`;
 }
 
+const OPTIONS = process.argv.slice(2);
+if (OPTIONS.length && OPTIONS[0] !== "--local") {
+  console.error(`Unknown option ${OPTIONS[0]}. The only one is --local, followed by those of scripts/try-local.`);
+  process.exit(1);
+}
+
 /** @type {Set<import("node:child_process").ChildProcess>} */
 const running = new Set();
 let stopping = false;
@@ -43,17 +49,28 @@ function stop() {
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
 
 /**
+ * With `--local`, scripts/try-local starts Rejoin on a local model, and gets the arguments that follow.
+ * @param {string[]} options
+ */
+function commandFor([first, ...rest]) {
+  /** @param {string} path */
+  const inRepository = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
+  if (first === "--local") return [inRepository("scripts/try-local"), ...rest];
+  const { REJOIN_BIN } = process.env;
+  return REJOIN_BIN ? [REJOIN_BIN] : ["cargo", "run", "--manifest-path", inRepository("Cargo.toml")];
+}
+
+/**
  * Runs Rejoin in the current folder, so that your environment and .env apply wherever `settings` are silent.
  * When it ends, so does the example.
  * @param {URL} toolsFile
  * @param {Record<string, string>} settings
  */
-export function runRejoin(toolsFile, settings) {
-  const manifest = fileURLToPath(new URL("../Cargo.toml", import.meta.url));
-  const { REJOIN_BIN } = process.env;
-  const [command, ...args] = REJOIN_BIN ? [REJOIN_BIN] : ["cargo", "run", "--manifest-path", manifest];
+export function runRejoin(toolsFile, settings, options = OPTIONS) {
+  const [command, ...args] = commandFor(options);
   const onlyTheseTools = {
     TOOLS_FILE: fileURLToPath(toolsFile),
+    AGENTS_DIR: "",
     BUILTIN_TOOLS: "none",
     MCP_SERVER_URL: "",
     MCP_API_KEY: "",
@@ -78,7 +95,7 @@ export async function runPrivateRejoin(toolsFile, settings) {
   const probe = http.createServer();
   const port = await listen(probe);
   await once(probe.close(), "close");
-  runRejoin(toolsFile, { HOST: "127.0.0.1", PORT: String(port), BASE_PATH: "", DATABASE_URL: "", ...settings });
+  runRejoin(toolsFile, { HOST: "127.0.0.1", PORT: String(port), BASE_PATH: "", DATABASE_URL: "", ...settings }, []);
 
   const url = `http://127.0.0.1:${port}`;
   // No deadline: Cargo may be building.

@@ -3,7 +3,7 @@ import { inRepository, SERVER, setup } from "./harness.mjs";
 
 /**
  * @param {import("node:test").TestContext} t
- * @param {"people" | "expenses" | "inventory"} name
+ * @param {"support" | "people" | "expenses" | "inventory"} name
  * @param {Parameters<typeof setup>[1]} options
  */
 export const setupExample = (t, name, options = {}) =>
