@@ -1,6 +1,6 @@
 //! Wires the parts together, and runs them until shutdown.
 
-use std::{collections::BTreeSet, ffi::OsString, process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, ffi::OsString, process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
 use futures_util::future::OptionFuture;
@@ -8,6 +8,7 @@ use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::{Builder, Runtime},
     signal::unix::{Signal, SignalKind, signal},
+    sync::mpsc,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -18,7 +19,8 @@ use crate::{
     http::{self, Access},
     intervention::{Intervention, Policies, ToolLimit},
     outbound,
-    session::Sessions,
+    protocol::LedgerEntry,
+    session::{Sessions, keep_ledger},
     store,
     telemetry::{self, Exporter},
     tool::{CallLog, Definition, Registry, Tool},
@@ -26,6 +28,9 @@ use crate::{
 
 /// Connections that the kernel holds until we accept them, enough for thousands that reconnect at once.
 const BACKLOG: u32 = 8192;
+/// Usage of summaries and trials that waits for the store.
+const LEDGER_BACKLOG: usize = 4096;
+const LAST_USAGE_WAIT: Duration = Duration::from_secs(1);
 /// Descriptors for the database, files, MCP servers and connections that are being refused.
 const SPARE_DESCRIPTORS: usize = 100;
 
@@ -72,7 +77,7 @@ impl Rejoin {
                 None => runtime.block_on(self.serve_on_signals(settings)).map(|()| true),
             };
             // A name lookup that hangs must not hold up the exit.
-            runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+            runtime.shutdown_timeout(Duration::from_millis(200));
             outcome
         });
         let is_success = outcome.unwrap_or_else(|error| {
@@ -136,7 +141,8 @@ impl Rejoin {
             listener.local_addr().map_err(|error| StartError(format!("the listener has no address: {error}")))?;
         access.check_exposure(address.ip().is_loopback())?;
         let exporter = Exporter::start().await?;
-        let services = self.services(&settings).await?;
+        let (ledger, entries) = mpsc::channel(LEDGER_BACKLOG);
+        let services = self.services(&settings, ledger).await?;
         let store = store::open(&settings.store, services.clock.clone()).await?;
         let (max_turns, max_connections) = share_descriptors(settings.server.max_active_turns);
         let sessions = Sessions::new(&settings, services, store.clone(), max_turns);
@@ -149,6 +155,7 @@ impl Rejoin {
         let upkeep = AbortOnDropHandle::new(tokio::spawn(sessions.clone().keep_up()));
         let stop = CancellationToken::new();
         let _stop_if_dropped = stop.clone().drop_guard();
+        let ledger = AbortOnDropHandle::new(tokio::spawn(keep_ledger(store.clone(), entries, stop.clone())));
         let router = http::router(&settings, access, sessions.clone());
         let server = tokio::spawn(http::serve(listener, router, max_connections, stop.clone()));
 
@@ -158,11 +165,16 @@ impl Rejoin {
         stop.cancel();
         drop(upkeep);
         let (_, (), ()) = tokio::join!(server, services.tools.close(), exporter.stop());
+        tokio::time::timeout(LAST_USAGE_WAIT, ledger).await.ok();
         store.close().await;
         Ok(())
     }
 
-    pub(crate) async fn services(self, settings: &Settings) -> Result<Services, StartError> {
+    pub(crate) async fn services(
+        self,
+        settings: &Settings,
+        ledger: mpsc::Sender<LedgerEntry>,
+    ) -> Result<Services, StartError> {
         if let Some(folder) = settings.server.components_dir.as_ref().filter(|folder| !folder.is_dir()) {
             return Err(StartError(format!("COMPONENTS_DIR: {} is not a folder", folder.display())));
         }
@@ -177,6 +189,7 @@ impl Rejoin {
             tool_limit: ToolLimit::new(&settings.policies),
             clock: Arc::default(),
             handing_over: CancellationToken::new(),
+            ledger,
             tools,
             secrets,
         })

@@ -20,7 +20,7 @@ const WAIT: Duration = Duration::from_secs(20);
 /// Says whether all is well.
 pub async fn run(rejoin: Rejoin, settings: Settings) -> bool {
     let services = match Access::new(&settings) {
-        Ok(_) => rejoin.services(&settings).await,
+        Ok(_) => rejoin.services(&settings, tokio::sync::mpsc::channel(1).0).await,
         Err(error) => Err(error),
     };
     let mut is_well = report("settings", services.as_ref().map(|_| "valid".into()).map_err(ToString::to_string));

@@ -72,6 +72,7 @@ impl Turn {
             max_messages: settings.history_max_messages.unwrap_or(usize::MAX),
             limits: self.limits,
             refused_reasoning: self.state.refused_reasoning,
+            refused_prompts: &self.state.refused_prompts,
             repair: Rules { model: &identity.to_string(), tools: &tools, recall: has_recall.then_some(recall::NAME) },
         };
         let (mut messages, extent) = context::build(&self.progress.history, &rules);

@@ -6,7 +6,7 @@
 use super::{History, OLD_RESULT_MAX_BYTES, state::RefusedReasoning};
 use crate::{
     model::history::{self, Exchange, Included, Rules},
-    protocol::Block,
+    protocol::{Block, EventId},
 };
 
 /// A result is never cut shorter than this.
@@ -39,12 +39,14 @@ pub struct ContextRules<'a> {
     pub max_messages: usize,
     pub limits: Limits,
     pub refused_reasoning: Option<RefusedReasoning>,
+    pub refused_prompts: &'a [EventId],
     pub repair: Rules<'a>,
 }
 
 /// The summary, and the most recent whole turns that fit. The current turn always goes.
 pub fn build<'a>(history: &'a History, rules: &ContextRules) -> (Vec<Exchange<'a>>, Extent) {
     let (messages, current, limits) = (&history.messages, history.last_turn(), rules.limits);
+    let refused = history.still_unanswered(rules.refused_prompts);
     let include = |at: usize| {
         let is_old = at < current && history.ids[at] <= history.old_up_to;
         let with_reasoning = match rules.refused_reasoning {
@@ -53,7 +55,12 @@ pub fn build<'a>(history: &'a History, rules: &ContextRules) -> (Vec<Exchange<'a
             Some(RefusedReasoning::All) => false,
         };
         let result_max_bytes = limits.result_max_bytes.min(if is_old { OLD_RESULT_MAX_BYTES } else { usize::MAX });
-        Included { message: &messages[at], with_reasoning, result_max_bytes }
+        Included {
+            message: &messages[at],
+            is_left_out: refused.contains(&history.ids[at]),
+            with_reasoning,
+            result_max_bytes,
+        }
     };
     let included: Vec<_> = (0..messages.len()).map(include).collect();
     let summary = history.summary.as_ref().filter(|_| limits.with_summary).map(|summary| summary.text.as_str());

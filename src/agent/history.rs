@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     conversation::Node,
     model::history::FRAMING_BYTES,
-    protocol::{Block, Error, EventId, LedgerEntry, Message},
+    protocol::{Block, Error, EventId, Message},
 };
 
 /// What is sent of a result once it counts as old.
@@ -47,8 +47,6 @@ pub trait Archive: Send + Sync {
 
     /// `false` if the session is gone.
     async fn keep_summary(&self, summary: &Summary) -> Result<bool, Error>;
-
-    async fn add_to_ledger(&self, entry: LedgerEntry);
 }
 
 impl History {
@@ -71,6 +69,17 @@ impl History {
     /// The index of the message with which the last turn starts.
     pub fn last_turn(&self) -> usize {
         self.messages.iter().rposition(|message| message.starts_turn()).unwrap_or(0)
+    }
+
+    /// The questions that another follows directly, since their turns failed.
+    pub fn unanswered(&self) -> impl Iterator<Item = EventId> {
+        let pairs = self.messages.windows(2).zip(&self.ids);
+        pairs.filter(|(pair, _)| pair[0].is_prompt() && pair[1].starts_turn()).map(|(_, id)| *id)
+    }
+
+    /// Those of `prompts` that have no answer on this path.
+    pub fn still_unanswered(&self, prompts: &[EventId]) -> Vec<EventId> {
+        self.unanswered().filter(|id| prompts.contains(id)).collect()
     }
 
     /// About what the messages take in a request.

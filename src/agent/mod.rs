@@ -10,6 +10,7 @@ mod context;
 mod definition;
 mod history;
 mod input;
+mod meter;
 mod model_call;
 mod opening;
 mod outbox;
@@ -37,13 +38,14 @@ pub use screening::Screened;
 pub use state::{Approval, State};
 pub use structured::OutputSchema;
 pub use summary::SummaryDue;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 pub use turn::{BYTES_PER_TOKEN, Halt, Outcome, Turn};
 
 use crate::{
     config::{Secrets, ToolSettings},
     intervention::{Policies, ToolLimit},
-    protocol::Clock,
+    protocol::{Clock, LedgerEntry},
     tool::{CallLog, Registry},
 };
 
@@ -57,6 +59,8 @@ pub struct Services {
     pub tool_limit: ToolLimit,
     pub secrets: Arc<Secrets>,
     pub clock: Arc<Clock>,
+    /// For usage that no turn stores.
+    pub ledger: mpsc::Sender<LedgerEntry>,
     /// Once cancelled, calls with side effects are left to another process.
     pub handing_over: CancellationToken,
 }

@@ -1,15 +1,19 @@
 //! One model call: the policies before it, and attempt after attempt until one gives a reply or none can.
 
+use std::sync::Arc;
+
 use tokio::time::sleep;
 
 use super::{Halt, Turn, reply::Reply, route::Route, state::RefusedReasoning, structured::Correction};
 use crate::{
     intervention::Subject,
     model::{Fault, ModelError},
+    protocol::EventId,
 };
 
 /// Each leaves out a tool, or makes its schema plainer.
 const MAX_TOOL_CHANGES: usize = 64;
+const MAX_REFUSED_PROMPTS: usize = 64;
 /// From this size on, a refusal that gives no known reason may well be an overflow.
 const LONG_CONVERSATION_BYTES: usize = 8 << 10;
 
@@ -21,6 +25,8 @@ struct Attempts {
     has_summarised: bool,
     /// One was refused for no known reason.
     was_refused: bool,
+    /// What the session left out before that.
+    before_guesses: Option<(Option<RefusedReasoning>, Vec<EventId>)>,
 }
 
 impl Turn {
@@ -28,10 +34,11 @@ impl Turn {
         // After a recovery, the dead process's attempt may still be open.
         self.abandon_attempt("The process that was reading this reply stopped.");
         let Some(system) = Box::pin(self.review_system_prompt()).await else { return Ok(self.refuse()) };
-        let (mut route, mut attempts) = (Route::of(&self.agent), Attempts::default());
+        let (mut route, mut attempts) = (Route::of(&self.agent, &self.services), Attempts::default());
+        let limits_at_start = self.limits;
         let outcome = loop {
-            let model = route.model().expect("a route goes on only while it has a model");
-            let error = match self.attempt(model, &system, &mut attempts.correction).await {
+            let model = route.model();
+            let error = match self.attempt(model.clone(), &system, &mut attempts.correction).await {
                 Ok(reply) => break Ok(reply),
                 Err(error) => error,
             };
@@ -41,11 +48,25 @@ impl Turn {
             {
                 continue;
             }
+            self.take_back_guesses(&mut attempts);
             let Some(pause) = route.after_failure(&error) else { break Err(Halt::failed(error.code(), message)) };
+            if !Arc::ptr_eq(&model, &route.model()) {
+                self.limits = limits_at_start;
+            }
             sleep(pause).await;
         };
+        if self.limits != limits_at_start {
+            self.take_back_guesses(&mut attempts);
+        }
         self.state.was_refused = attempts.was_refused || self.state.was_refused && self.progress.model_calls > 1;
         outcome
+    }
+
+    /// They are kept for the session only if they were all that it took.
+    fn take_back_guesses(&mut self, attempts: &mut Attempts) {
+        if let Some(before) = attempts.before_guesses.take() {
+            (self.state.refused_reasoning, self.state.refused_prompts) = before;
+        }
     }
 
     /// A summary loses less than halving does, so it is tried first, once.
@@ -71,10 +92,27 @@ impl Turn {
                 let may_be_history = error.may_be_about_content()
                     || sent.message_bytes >= LONG_CONVERSATION_BYTES
                     || self.state.was_refused;
-                may_be_history && (sent.has_reasoning && self.leave_out_reasoning() || self.limits.shrink(&sent))
+                attempts
+                    .before_guesses
+                    .get_or_insert_with(|| (self.state.refused_reasoning, self.state.refused_prompts.clone()));
+                may_be_history
+                    && (self.leave_out_unanswered()
+                        || sent.has_reasoning && self.leave_out_reasoning()
+                        || self.limits.shrink(&sent))
             }
             _ => false,
         }
+    }
+
+    /// Every other earlier message has been in a request that was taken.
+    fn leave_out_unanswered(&mut self) -> bool {
+        let mut unanswered: Vec<_> = self.progress.history.unanswered().collect();
+        unanswered.drain(..unanswered.len().saturating_sub(MAX_REFUSED_PROMPTS));
+        let has_more = unanswered.iter().any(|id| !self.state.refused_prompts.contains(id));
+        if has_more {
+            self.state.refused_prompts = unanswered;
+        }
+        has_more
     }
 
     /// For the rest of the session, so that it does not meet the same refusal in every turn.

@@ -46,6 +46,9 @@ pub struct State {
     pub step: Option<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused_reasoning: Option<RefusedReasoning>,
+    /// Questions that were never answered, and without which the model took a request that it had refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_prompts: Vec<EventId>,
     /// The latest model call met a refusal that gave no known reason.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_refused: bool,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     model::OutputFormat,
     protocol::{parse_exact, rounded, with_digit_strings},
-    tool::describe_mistakes,
+    tool::{describe_mistakes, is_quick_to_check},
 };
 
 const SCHEMA_MAX_BYTES: usize = 64 << 10;
@@ -29,6 +29,9 @@ impl OutputSchema {
         if !schema.is_object() || schema.to_string().len() > SCHEMA_MAX_BYTES {
             return Err("expected a JSON Schema, as an object of at most 64 KiB".into());
         }
+        if !is_quick_to_check(&schema, &Value::Null) {
+            return Err("its references must be pointers such as #/$defs/name, and must not multiply".into());
+        }
         let validator =
             jsonschema::validator_for(&schema).map_err(|error| format!("it is not a valid JSON Schema: {error}"))?;
         Ok(Self { format: OutputFormat::of(&schema), validator, schema })
@@ -46,6 +49,9 @@ impl OutputSchema {
             answer.find(['{', '[']).zip(answer.rfind(['}', ']'])).and_then(|(start, end)| answer.get(start..=end));
         let mut candidates = [Some(answer), fenced, bracketed].into_iter().flatten();
         let exact = candidates.find_map(|json| parse_exact(json.as_bytes()).ok()).ok_or("it is not JSON")?;
+        if !is_quick_to_check(&self.schema, &exact) {
+            return Err("checking it against the schema would take too long".into());
+        }
         match describe_mistakes(&self.validator, &rounded(exact.clone()), "the answer") {
             Some(mistakes) => Err(mistakes),
             None => Ok(with_digit_strings(exact)),

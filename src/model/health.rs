@@ -1,11 +1,12 @@
 //! A model that is down is skipped. Whether it is back is asked in the background, so that no user waits to find out.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use tokio::time::{Instant, timeout};
 
-use super::{Model, ModelError};
+use super::{Chunk, Model, ModelError};
+use crate::protocol::Usage;
 
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(60);
@@ -39,18 +40,30 @@ impl Model {
         *self.health.lock() = Health::default();
     }
 
-    /// Also starts a trial, if one is due.
-    pub fn is_skipped(self: &Arc<Self>) -> bool {
-        let mut health = self.health.lock();
-        if health.next_trial.is_some_and(|at| at <= Instant::now()) {
-            health.next_trial = Some(Instant::now() + TRIAL_WAIT);
-            tokio::spawn(self.clone().try_again());
-        }
-        health.next_trial.is_some()
+    pub fn is_skipped(&self) -> bool {
+        self.health.lock().next_trial.is_some()
     }
 
-    async fn try_again(self: Arc<Self>) {
-        let answer = async { self.send_trial(&[]).await?.try_for_each(async |_| Ok(())).await };
+    /// Says to one caller that it is time for [`Self::try_again`].
+    pub fn claim_trial(&self) -> bool {
+        let mut health = self.health.lock();
+        let is_due = health.next_trial.is_some_and(|at| at <= Instant::now());
+        if is_due {
+            health.next_trial = Some(Instant::now() + TRIAL_WAIT);
+        }
+        is_due
+    }
+
+    pub async fn try_again(&self, usage: &mut Usage) {
+        let answer = async {
+            let mut chunks = self.send_trial(&[]).await?;
+            while let Some(chunk) = chunks.try_next().await? {
+                if let Chunk::Usage(reported) = chunk {
+                    *usage = reported;
+                }
+            }
+            Ok(())
+        };
         let outcome = timeout(TRIAL_WAIT, answer).await.unwrap_or_else(|_| Err(ModelError::silent()));
         let mut health = self.health.lock();
         match outcome {

@@ -2,6 +2,8 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use serde_json::Value;
+
 use super::{Fault, Model, ModelError, ToolSpec, family::Family};
 
 /// Callers can bring any number of tools over time. Past this many, what is known of them is learnt anew.
@@ -78,11 +80,15 @@ impl Model {
             return Ok(true);
         }
         // One caller's long tools must not lower the count for all.
-        if refusal.may_be_about_tools() && count > 0 {
+        let tiny = |number| Arc::new(ToolSpec::new(format!("tool_{number}"), "", &Value::Null, false));
+        if count > 0 && !self.takes(&Vec::from_iter((0..=count).map(tiny))).await? {
             self.family.lock().max_tools = count;
             return Ok(true);
         }
-        Ok(false)
+        // Then they are too long together, and the first that is new makes room.
+        let mut verdicts = self.verdicts.lock();
+        let newcomer = tools[count..].iter().find(|tool| !verdicts.taken.contains(&tool.digest));
+        Ok(newcomer.is_some_and(|tool| remember(&mut verdicts.refused, tool)))
     }
 
     /// For tools that are refused together.

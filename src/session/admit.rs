@@ -160,9 +160,7 @@ impl<'a> Admission<'a> {
         }
         let agent = self.sessions.agent_for(self.caller, &self.request, opening, &found.state)?;
         self.sessions.check_opening(self.caller, &agent, opening, found.session.as_ref(), &found.state).await?;
-        if opening.kind() != TurnKind::DirectCall {
-            self.sessions.check_budget(found.state.context.user_id.as_ref()).await?;
-        }
+        self.sessions.check_budget(found.state.context.user_id.as_ref(), opening.kind()).await?;
         if self.sessions.is_draining() { Err(Refusal::Draining) } else { Ok(()) }
     }
 

@@ -8,7 +8,7 @@ use super::{Sessions, Tree, read_stored};
 use crate::{
     agent::{Agent, Archive, BYTES_PER_TOKEN, History, OLD_RESULT_MAX_BYTES, Summary, weigh},
     conversation::{Node, TurnKind},
-    protocol::{Error, EventId, LedgerEntry, to_json},
+    protocol::{Error, EventId, to_json},
     store::{Result, Store, StoredSession},
 };
 
@@ -140,9 +140,5 @@ impl Archive for StoredArchive {
 
     async fn keep_summary(&self, summary: &Summary) -> std::result::Result<bool, Error> {
         Ok(self.store.add_summary(self.session.overview.key, summary.last_message, &to_json(summary)).await?)
-    }
-
-    async fn add_to_ledger(&self, entry: LedgerEntry) {
-        super::ledger::add(&*self.store, &[entry]).await;
     }
 }

@@ -31,6 +31,7 @@ use std::{sync::Arc, time::Duration};
 pub use caller::Caller;
 use control::Signal;
 pub use cursor::{Cursor, Ended};
+pub use ledger::keep_ledger;
 use live::LiveSessions;
 pub use page::{PAGE, PageSize};
 use queue::Queues;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
-use super::{Definition, Drawing, describe_mistakes};
+use super::{Definition, Drawing, describe_mistakes, is_quick_to_check};
 use crate::{
     model::{ToolSpec, legal_name, simplify},
     protocol::{Component, Context, ToolResult, ToolUse, fingerprint},
@@ -153,12 +153,16 @@ impl Mounted {
             && self.target.as_ref().is_none_or(|target| target.is_offered_to(context))
     }
 
-    /// The error names each field at fault. A server whose schema cannot be compiled judges its own input.
+    /// The error names each field at fault. A server whose schema cannot be compiled judges its own input, and so
+    /// does a client whose schema is too costly.
     pub fn check(&self, input: &Value) -> Result<(), String> {
         let compile = || {
             jsonschema::validator_for(self.schema()).or_else(|_| jsonschema::validator_for(&simplify(self.schema())))
         };
         let Some(validator) = self.validator.get_or_init(|| compile().ok()) else { return Ok(()) };
+        if self.definition.is_for_client() && !is_quick_to_check(self.schema(), input) {
+            return Ok(());
+        }
         describe_mistakes(validator, input, "the input")
             .map_or(Ok(()), |mistakes| Err(format!("The input is not valid: {mistakes}.")))
     }

@@ -3,6 +3,7 @@
 pub mod builtin;
 mod call_log;
 mod catalog;
+mod effort;
 mod file;
 pub mod filter;
 mod http;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub use call_log::{CallLog, LoggedCall};
 pub use catalog::{Catalog, Mounted};
+pub use effort::is_quick_to_check;
 pub use file::variables::{Variables, Within};
 pub use filter::matches;
 pub use mistakes::describe_mistakes;

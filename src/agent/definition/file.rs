@@ -71,6 +71,11 @@ fn split(text: &str) -> Result<(&str, &str), &'static str> {
     let is_rule = |line: &str| line.trim_end() == "---";
     let Some(rest) = text.trim_start().split_once('\n').filter(|(first, _)| is_rule(first)).map(|(_, rest)| rest)
     else {
+        // Taken for a prompt, these would leave the agent open to everyone, with every tool.
+        let is_field = |line: &str| ["roles:", "tools:", "model:"].iter().any(|field| line.starts_with(field));
+        if text.lines().any(is_field) {
+            return Err("the file has fields, so its first line must be ---, and another --- must follow them");
+        }
         return Ok(("", text));
     };
     let length: usize = rest.split_inclusive('\n').take_while(|line| !is_rule(line)).map(str::len).sum();

@@ -31,14 +31,19 @@ pub fn count_to_summarise(history: &History, limit_bytes: usize) -> usize {
             count = at;
         }
     }
-    count
+    // Long results are cut only with a summary, so there has to be one even if all would fit once they are.
+    let second_turn = history.messages.iter().skip(1).position(|message| message.starts_turn());
+    count.max(second_turn.map_or(0, |after_first| after_first + 1))
 }
 
 impl Transcript {
-    pub fn of(history: &History, count: usize) -> Self {
+    pub fn of(history: &History, count: usize, refused_prompts: &[EventId]) -> Self {
+        let refused = history.still_unanswered(refused_prompts);
         let (mut text, mut turn_ends) = (String::new(), Vec::new());
         for (at, message) in history.messages[..count].iter().enumerate() {
-            write_message(message, &mut text);
+            if !refused.contains(&history.ids[at]) {
+                write_message(message, &mut text);
+            }
             if at + 1 == count || history.messages[at + 1].starts_turn() {
                 turn_ends.push((text.len(), history.ids[at]));
             }

@@ -73,6 +73,7 @@ impl ModelError {
             429 if error.mentions(&["request too large"]) => Fault::Overflow,
             429 => Fault::Throttled,
             413 => Fault::Overflow,
+            403 if error.mentions(MODERATION) => Fault::Refused,
             401..=404 => Fault::Access,
             // Gateways wrap a refusal in a status of their own.
             408 | 424 | 500.. => {
@@ -122,7 +123,7 @@ impl ModelError {
 
     /// Some services answer an overflow with no words at all.
     pub fn may_be_about_content(&self) -> bool {
-        self.said.trim().is_empty() || self.mentions(ABOUT_CONTENT)
+        self.said.trim().is_empty() || self.mentions(ABOUT_CONTENT) || self.mentions(MODERATION)
     }
 
     pub fn may_be_about_tools(&self) -> bool {

@@ -42,6 +42,7 @@ pub const OVERFLOW: &[&str] = &[
 ];
 /// These also speak of tokens, and so are looked for first.
 pub const THROTTLING: &[&str] = &["throttl", "rate limit", "rate_limit", "please wait", "per day", "per minute"];
+pub const MODERATION: &[&str] = &["flagged", "moderation", "content policy", "content_policy", "content filter"];
 pub const NO_MONEY: &[&str] = &["insufficient_quota", "credit balance", "insufficient balance"];
 pub const STALE_REASONING: &[&str] = &[
     "signature",

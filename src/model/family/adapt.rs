@@ -47,6 +47,17 @@ impl Family {
         } else if api == ApiKind::Chat && refuses("max_completion_tokens") {
             next.limit_field = if self.limit_field == "max_tokens" { "max_completion_tokens" } else { "max_tokens" };
             "the output limit is sent under its other name"
+        } else if let Some(tokens) = sent.max_tokens.filter(|tokens| request.max_tokens.is_none() && *tokens > 2048)
+            && refusal.mentions(&[
+                "max_tokens",
+                "max_completion_tokens",
+                "max_output_tokens",
+                "maxtokens",
+                "model limit",
+            ])
+        {
+            next.max_output_tokens = 1 << (tokens - 1).ilog2();
+            "its output limit is lower, unless MAX_OUTPUT_TOKENS is set"
         } else if refusal.mentions(&["stream_options"]) {
             next.takes_stream_options = false;
             "usage is not asked for"

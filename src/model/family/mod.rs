@@ -20,6 +20,8 @@ pub enum ApiKind {
 pub struct Family {
     /// The name of the output limit on Chat Completions.
     pub limit_field: &'static str,
+    /// The most to ask for when `MAX_OUTPUT_TOKENS` is not set.
+    pub max_output_tokens: i32,
     pub temperature: Temperature,
     pub reasoning: Control,
     pub reasons_unasked: bool,

@@ -30,7 +30,7 @@ impl Family {
             effort.map_or(self.reasons_unasked, |effort| effort != Effort::None || !self.can_stop_reasoning());
         // Reasoning counts as output, and must leave room for the answer.
         let room = if reasons { tokens_for(effort.unwrap_or(Effort::Medium)) } else { 0 };
-        let mut max_tokens = request.max_tokens.unwrap_or(ANSWER_TOKENS + room);
+        let mut max_tokens = request.max_tokens.unwrap_or(self.max_output_tokens.min(ANSWER_TOKENS + room));
         if self.reasoning == Control::Budget && reasons && max_tokens <= SMALLEST_BUDGET {
             max_tokens += SMALLEST_BUDGET;
         }

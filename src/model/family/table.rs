@@ -158,6 +158,7 @@ impl Family {
         let is_hidden = model.contains("application-inference-profile");
         Self {
             limit_field: "max_tokens",
+            max_output_tokens: i32::MAX,
             temperature: if api == Anthropic { Temperature::UnlessReasoning } else { Temperature::Always },
             reasoning: match api {
                 Chat | Responses => EVERY_EFFORT,

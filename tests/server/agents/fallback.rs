@@ -81,3 +81,21 @@ async fn an_agents_own_key_is_sent_and_never_shown() {
     assert_eq!(app.model.last().header("authorization"), Some("Bearer the-agents-own-key"));
     assert_lacks(&(events.dump() + &app.into_log().await), "the-agents-own-key");
 }
+
+#[tokio::test]
+async fn what_a_fallback_refuses_the_first_model_is_asked_again() {
+    let app = two_models().start().await;
+    app.model.script([Reply::refuses(503, "Down."), Reply::refuses(400, "Not in your region.")]);
+    assert_eq!(models_asked(&app.turn("s", "hi").await), ["anthropic/first", "openai/second", "anthropic/first"]);
+}
+
+#[tokio::test]
+async fn a_summary_falls_back_too() {
+    let app = two_models().small_context().start().await;
+    app.model.respond(|request| match request.model.as_str() {
+        "first" => is_summary_request(request).then(|| Reply::refuses(429, "Wait.")),
+        _ => Some(Reply::says("Notes.")),
+    });
+    app.talk("s", 0..6).await;
+    app.summaries("written", 1).await;
+}

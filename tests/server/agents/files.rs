@@ -43,6 +43,10 @@ async fn a_mistake_stops_the_start_with_its_file_its_line_and_the_nearest_right_
         assert_contains(&App::builder().agent("a", format!("---\n{front_matter}\n---\nHelp.")).refusal().await, words);
     }
     assert_contains(&App::builder().agent("a", "---\nroles: [staff]\nHelp.").refusal().await, "no closing ---");
+    assert_contains(
+        &App::builder().agent("a", "# A\n---\nroles: [staff]\n---\nHelp.").refusal().await,
+        "first line must be ---",
+    );
     assert_contains(&App::builder().env("AGENTS_DIR", "nowhere").refusal().await, "AGENTS_DIR");
 }
 

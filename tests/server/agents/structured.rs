@@ -100,3 +100,23 @@ async fn a_schema_is_checked_and_screened_before_the_model_sees_it() {
 
     assert_eq!((&blocked["stopReason"], app.model.requests().len()), (&json!("guardrailIntervened"), 0));
 }
+
+#[tokio::test]
+async fn a_schema_whose_references_multiply_is_never_checked_against() {
+    let app = App::start().await;
+    let twice = |to: String| json!({"anyOf": [{"$ref": to}, {"$ref": to}]});
+    let mut levels: Value =
+        (0..40).map(|level| (format!("d{level}"), twice(format!("#/$defs/d{}", level + 1)))).collect();
+    levels["d40"] = json!({"type": "null"});
+    let mut schema = json!({"$defs": levels, "$ref": "#/$defs/d0"});
+    app.chat(json!({"message": "Sum", "outputSchema": schema})).await.refused(400);
+
+    schema = json!({"$defs": schema["$defs"], "type": "object", "properties": {"a": {"$ref": "#/$defs/d0"}}});
+    app.model.script([Reply::says(r#"{"a":1}"#), Reply::says(r#"{"a":1}"#), Reply::calls("ask", json!({"a": 1}))]);
+    assert_eq!(
+        app.chat(json!({"message": "Sum", "outputSchema": schema})).await.refused(502)["code"],
+        "invalid_output"
+    );
+    let tools = json!([{"name": "ask", "inputSchema": schema}]);
+    assert_eq!(app.chat(json!({"message": "go", "clientTools": tools})).await.ok()["stopReason"], "interrupt");
+}

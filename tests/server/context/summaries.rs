@@ -178,3 +178,19 @@ async fn the_models_own_count_brings_a_summary_sooner() {
 
     app.summaries("written", 1).await;
 }
+
+#[tokio::test]
+async fn long_results_of_a_short_conversation_are_cut_after_the_next_turn() {
+    let mcp = Mcp::builder(Era::Handshake).tool("read", Outcome::text(&"row ".repeat(5000))).start();
+    let app = App::builder().small_context().env("CONTEXT_MAX_TOKENS", 6000).mcp(&mcp).start().await;
+    app.model.script([Reply::calls_each(&["read"])]);
+    app.ask("s", "Read it").await;
+
+    until("a small request", async || {
+        app.ask("s", "hi").await;
+        app.last_asked().text.len() < 10_000
+    })
+    .await;
+
+    assert!(app.model.requests().len() < 12);
+}

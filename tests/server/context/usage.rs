@@ -70,7 +70,16 @@ async fn a_summary_counts_too() {
     let app = App::builder().small_context().start().await;
     app.talk("s", 0..6).await;
     app.summaries("written", 1).await;
-    assert_eq!(calls(&app, "/usage").await, 7);
+    until("it to be counted", async || calls(&app, "/usage").await == 7).await;
+}
+
+#[tokio::test]
+async fn an_answer_that_paused_past_the_budget_can_still_be_approved() {
+    let builder = App::builder().secured().env("USER_DAILY_TOKEN_LIMIT", 1).env("APPROVAL_REQUIRED_TOOLS", "calculate");
+    let app = builder.start().await;
+    app.model.script([Reply::calculates(&["1"])]);
+    let paused = as_user(&app, "alice").ask("s", "go").await;
+    assert_eq!(as_user(&app, "alice").chat(answers(&paused, true)).await.ok()["reply"], "ok");
 }
 
 #[tokio::test]

@@ -123,3 +123,12 @@ async fn a_value_that_is_out_of_range_is_an_error_and_is_not_dropped() {
     app.model.script([Reply::refuses(400, "temperature: range: 0..1")]);
     assert_contains(string(&app.turn("s", "hi").await.error()["message"]), "range: 0..1");
 }
+
+#[tokio::test]
+async fn the_room_for_reasoning_shrinks_to_what_the_model_allows() {
+    let app = App::builder().provider(OpenAi).env("REASONING", "high").start().await;
+    let refusal = || Reply::refuses(400, "The valid range of max_tokens is [1, 8192].");
+    app.model.respond(move |request| (request.body["max_tokens"].as_u64() > Some(8192)).then(refusal));
+    app.ask("s", "hi").await;
+    assert_eq!(app.model.last().body["max_tokens"], 8192);
+}

@@ -111,3 +111,22 @@ async fn a_delay_that_is_given_in_the_body_is_obeyed() {
         waits(json!([{"error": {"message": "Quota.", "details": [{}, {"retryDelay": "1s"}]}}])),
     );
 }
+
+#[tokio::test]
+async fn a_question_that_the_service_flags_is_all_that_the_session_loses() {
+    let app = App::builder().provider(Provider::Anthropic).small_context().start().await;
+    app.model.script([Reply::new().reasoning("Hm.").signature("kept").text("Yes.")]);
+    app.ask("s", "one").await;
+    app.model.respond(|request| match request.text.contains("poison") {
+        true => Some(Reply::refuses(403, "Your input was flagged.")),
+        false => is_summary_request(request).then(|| Reply::says("Notes.")),
+    });
+    assert_eq!(app.turn("s", "poison").await.error()["code"], "model_refused");
+    app.ask("s", "two").await;
+
+    assert!(app.turn("s", "three").await.failed_attempts().is_empty());
+
+    assert_eq!(app.model.last().transcript()[..3], ["user: one", "assistant: [Hm. signed kept] Yes.", "user: two"]);
+    app.talk("s", 0..6).await;
+    app.summaries("written", 1).await;
+}

@@ -106,3 +106,15 @@ async fn tools_past_the_services_count_are_left_out_with_a_warning() {
     assert_eq!(app.model.last().tools.len(), 6);
     app.logs("The tool t8 is left out, since the model takes at most 6 tools").await;
 }
+
+#[tokio::test]
+async fn one_callers_long_tools_cost_no_other_caller_a_tool() {
+    let app = App::on(Provider::OpenAi).await;
+    app.model.respond(|request| (request.text.len() > 9000).then(|| Reply::refuses(400, "The tools are too heavy.")));
+    let tools = |length| ["a", "b"].map(|name| json!({"name": name, "description": "x".repeat(length)}));
+
+    app.chat(json!({"message": "hi", "clientTools": tools(5000)})).await.ok();
+    app.chat(json!({"message": "hi", "clientTools": tools(5)})).await.ok();
+
+    assert_eq!(app.model.last().tool_names()[..2], ["a", "b"]);
+}
