@@ -49,6 +49,9 @@ pub struct State {
     /// Questions that were never answered, and without which the model took a request that it had refused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_prompts: Vec<EventId>,
+    /// The newest message when a summary last failed while the user waited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary_failed_after: Option<EventId>,
     /// The latest model call met a refusal that gave no known reason.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub was_refused: bool,

@@ -19,7 +19,7 @@ pub use digits::{
 pub use event::*;
 pub use json::{as_text, at_path, exact_json, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
-pub use text::{clip, fingerprint, nearest, new_uuid, suggestion};
+pub use text::{clip, fingerprint, new_uuid, suggestion};
 pub use time::{Clock, DAY, Millis, now, timestamp};
 pub use usage::{Account, LedgerEntry, Usage};
 

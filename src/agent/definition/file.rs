@@ -5,14 +5,14 @@ use std::{path::Path, sync::Arc};
 use serde_json::{Map, Value};
 
 use super::{
-    Agent, did_you_mean,
+    Agent,
     models::{Models, Named, choice},
     prompt::{self, SystemPrompt},
 };
 use crate::{
     agent::OutputSchema,
     config::{ModelSettings, Secrets, count, temperature, within},
-    protocol::as_text,
+    protocol::{as_text, suggestion},
     tool::{Variables, Within},
 };
 
@@ -116,7 +116,7 @@ impl Agent {
             "maxOutputTokens" => self.settings.max_output_tokens = Some(within(1..=i32::MAX)(&text(value)?)?),
             "contextMaxTokens" => self.settings.context_max_tokens = count(&text(value)?)?,
             "outputSchema" => self.output_schema = Some(Arc::new(OutputSchema::compile(value.clone())?)),
-            _ => return Err(format!("there is no such field{}", did_you_mean(field, FIELDS))),
+            _ => return Err(format!("there is no such field{}", suggestion(field, FIELDS))),
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::OutputSchema;
 use crate::{
     config::{ModelSettings, Secrets},
     model::Model,
-    protocol::{Account, Context, LedgerEntry, Millis, Scope, Usage, nearest},
+    protocol::{Account, Context, LedgerEntry, Millis, Scope, Usage, suggestion},
     tool::{Catalog, Mounted, matches},
 };
 
@@ -67,7 +67,7 @@ impl Agent {
         let Some((patterns, place)) = &self.tools else { return Vec::new() };
         let is_idle = |pattern: &&String| *pattern != "*" && !catalog.all().any(|tool| names(pattern, tool));
         let describe = |pattern: &String| {
-            let advice = did_you_mean(pattern, catalog.all().map(|tool| tool.name()));
+            let advice = suggestion(pattern, catalog.all().map(|tool| tool.name()));
             format!("{place}: tools: {pattern:?} matches no tool{advice}")
         };
         patterns.iter().filter(is_idle).map(describe).collect()
@@ -87,8 +87,4 @@ impl Agent {
 
 fn names(pattern: &str, tool: &Mounted) -> bool {
     matches(pattern, tool.name()) || matches(pattern, &tool.definition.name)
-}
-
-fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(name, known).map(|right| format!("; did you mean {right}?")).unwrap_or_default()
 }

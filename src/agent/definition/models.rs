@@ -9,11 +9,10 @@ use clap::ValueEnum;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::did_you_mean;
 use crate::{
     config::{ModelSettings, OpenAiApi, Provider, http_url},
     model::Model,
-    protocol::fingerprint,
+    protocol::{fingerprint, suggestion},
 };
 
 const FIELDS: [&str; 6] = ["provider", "model", "baseUrl", "apiKey", "api", "region"];
@@ -57,7 +56,7 @@ impl Named {
         }
         let fields = entry.as_object().ok_or(FORMS)?;
         if let Some(name) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
-            return Err(format!("{name} is not a field of a model{}", did_you_mean(name, FIELDS)));
+            return Err(format!("{name} is not a field of a model{}", suggestion(name, FIELDS)));
         }
         let [provider, model, base_url, api_key, api, region] = FIELDS.map(|name| {
             let text =
@@ -98,6 +97,6 @@ pub fn choice<T: ValueEnum>(what: &str, text: &str) -> Result<T, String> {
     T::from_str(text.trim(), true).map_err(|_| {
         let known: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
         let names: Vec<_> = known.iter().map(|value| value.get_name()).collect();
-        format!("{what} {text:?} is not one of {}{}", names.join(", "), did_you_mean(text, names.iter().copied()))
+        format!("{what} {text:?} is not one of {}{}", names.join(", "), suggestion(text, names.iter().copied()))
     })
 }

@@ -15,6 +15,9 @@ use crate::{
     telemetry::{Span, metrics::METRICS},
 };
 
+/// After a summary has failed in a turn, the user waits for no other until this many messages have been added.
+const MESSAGES_BEFORE_NEXT_TRY: usize = 16;
+
 /// What the writer of a summary needs to know of the turn that calls for it.
 #[derive(Clone)]
 pub struct SummaryDue {
@@ -58,9 +61,14 @@ impl Turn {
         if self.agent.settings.history_max_messages.is_some() || count == 0 || saved_bytes < job.limit_bytes / 4 {
             return false;
         }
+        let added_since = |failed_after| history.ids.iter().filter(|id| **id > failed_after).count();
+        if self.state.summary_failed_after.is_some_and(|after| added_since(after) < MESSAGES_BEFORE_NEXT_TRY) {
+            return false;
+        }
         let writer = Writer { services: &self.services, archive, job: &job };
         let written =
             writer.write(history, count).await.inspect_err(|error| self.services.log_failed_summary(&job, error));
+        self.state.summary_failed_after = written.is_err().then_some(job.last_message);
         written.ok().flatten().map(|summary| self.progress.history.shorten(summary)).is_some()
     }
 }

@@ -29,14 +29,14 @@ async fn a_file_as_windows_saves_it_reads_as_a_clean_one() {
 #[tokio::test]
 async fn a_mistake_stops_the_start_with_its_file_its_line_and_the_nearest_right_name() {
     for (front_matter, words) in [
-        ("title: A\ndescripton: B", "a.md:3: descripton: there is no such field; did you mean description?"),
+        ("title: A\ndescripton: B", "a.md:3: descripton: there is no such field; did you mean \"description\"?"),
         ("title: A\n\ntools: [\nroles: b: c", "a.md:5"),
-        ("model: antropic/claude", "did you mean anthropic?"),
+        ("model: antropic/claude", "did you mean \"anthropic\"?"),
         ("model: claude", "a.md:2: model: write PROVIDER/MODEL"),
-        ("model: {provider: openai, model: m, baseURL: x}", "did you mean baseUrl?"),
+        ("model: {provider: openai, model: m, baseURL: x}", "did you mean \"baseUrl\"?"),
         ("model: {provider: openai, model: m, apiKey: '${NO_SUCH_KEY}'}", "NO_SUCH_KEY is not set"),
         ("roles:", "a.md:2: roles: it has no value"),
-        ("reasoning: hgih", "did you mean high?"),
+        ("reasoning: hgih", "did you mean \"high\"?"),
         ("temperature: 7", "a.md:2: temperature"),
         ("outputSchema: {type: thing}", "a.md:2: outputSchema"),
     ] {
@@ -57,7 +57,7 @@ async fn check_tries_every_model_of_every_agent_and_reports_a_misspelt_tool() {
     let (status, report) = builder.clone().arg("check").run().await;
 
     assert!(!status.success());
-    assert_contains(&report, r#"a.md:3: tools: "calculat" matches no tool; did you mean calculate?"#);
+    assert_contains(&report, r#"a.md:3: tools: "calculat" matches no tool; did you mean "calculate"?"#);
     let asked: Vec<_> = builder.model.requests().into_iter().map(|request| request.model).collect();
     assert_eq!(asked, ["us.amazon.nova-pro-v1:0", "one", "two"]);
 }

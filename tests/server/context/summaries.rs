@@ -194,3 +194,19 @@ async fn long_results_of_a_short_conversation_are_cut_after_the_next_turn() {
 
     assert!(app.model.requests().len() < 12);
 }
+
+#[tokio::test]
+async fn a_user_does_not_wait_in_every_turn_for_a_summary_that_fails() {
+    let app = App::builder().small_context().start().await;
+    app.talk("s", 0..3).await;
+    app.model.respond(|request| match is_summary_request(request) {
+        true => Some(Reply::says("Half").stop("max_tokens")),
+        false => (request.messages.len() > 3).then(|| Reply::refuses(400, "prompt is too long")),
+    });
+
+    for question in ["one", "two", "three"] {
+        app.ask("s", question).await;
+    }
+
+    assert_eq!(app.summary_requests().len(), 1);
+}
