@@ -15,7 +15,7 @@ on_every_store!(
         app.model.respond(|request| is_summary_request(request).then(|| Reply::says("They talked.")));
         app.ask("other", "My locker code is 9999").await;
         app.ask("s", "My locker code is 1111").await;
-        assert_eq!(app.last_asked().tool_names(), ["calculate"]);
+        assert_eq!(app.model.last().tool_names(), ["calculate"]);
         let first = app.message_id("s", 0).await;
         app.chat(json!({"sessionId": "s", "message": "Мой LOCKER code is 4711", "fromMessage": first})).await.ok();
         app.talk("s", 0..6).await;
@@ -39,8 +39,8 @@ async fn a_result_that_was_cut_can_be_searched_and_read_in_parts() {
 
     let found = recall(&app, json!({"query": "row 1234"})).await;
     assert_contains(string(&found["passages"][0]["text"]), "row 1234 é");
-    assert_contains(&app.last_asked().transcript().concat(), "[call read]");
-    assert_contains(&app.last_asked().text, r#"call recall with {\"id\": \"call_of_the_long_read\""#);
+    assert_contains(&app.model.last().transcript().concat(), "[call read]");
+    assert_contains(&app.model.last().text, r#"call recall with {\"id\": \"call_of_the_long_read\""#);
 
     let (mut read, mut offset) = (String::new(), json!(0));
     while offset.is_number() {
@@ -59,7 +59,7 @@ async fn recall_yields_its_name_and_is_never_the_only_tool() {
         app.talk("s", 0..6).await;
         app.summaries("written", 1).await;
         app.ask("s", "hi").await;
-        assert_eq!(app.last_asked().tool_names(), tools);
+        assert_eq!(app.model.last().tool_names(), tools);
         if !tools.is_empty() {
             assert_eq!(recall(&app, json!({})).await, "theirs");
         }

@@ -13,7 +13,7 @@ on_every_store!(
 
         app.talk("s", 0..30).await;
 
-        let request = app.last_asked();
+        let request = app.model.last();
         assert_eq!(facts_in(&request), facts(0..30));
         assert!(request.text.len() < 32_000 && !request.system.contains("FACT"));
         assert_eq!(app.history("s").await.len(), 60);
@@ -26,12 +26,12 @@ on_every_store!(
         let (early, late) = (app.message_id("s", 2).await, app.message_id("s", 2 * FIRST - 2).await);
 
         app.chat(json!({"sessionId": "s", "message": "Instead", "fromMessage": late})).await.ok();
-        assert_eq!(facts_in(&app.last_asked()), facts(0..FIRST - 1));
-        assert_contains(&app.last_asked().text, "Notes:");
+        assert_eq!(facts_in(&app.model.last()), facts(0..FIRST - 1));
+        assert_contains(&app.model.last().text, "Notes:");
 
         app.chat(json!({"sessionId": "s", "message": "Again", "fromMessage": early})).await.ok();
         app.ask("s", "And on").await;
-        assert_eq!(facts_in(&app.last_asked()), facts(0..1));
+        assert_eq!(facts_in(&app.model.last()), facts(0..1));
     }
 );
 
@@ -48,7 +48,7 @@ on_databases!(
         app.summaries("written", 1).await;
         app.ask("s", "What do you know?").await;
 
-        assert_eq!(facts_in(&app.last_asked()), facts(0..FIRST + 1));
+        assert_eq!(facts_in(&app.model.last()), facts(0..FIRST + 1));
     }
 
     async fn a_deletion_during_a_summary_leaves_nothing_behind(store: Store) {
@@ -77,7 +77,7 @@ on_databases!(
         app.builder.database().execute("UPDATE summaries SET summary = '{'").await;
 
         app.ask("s", "What do you know?").await;
-        assert_eq!(facts_in(&app.last_asked()), facts(0..FIRST));
+        assert_eq!(facts_in(&app.model.last()), facts(0..FIRST));
     }
 );
 
@@ -97,14 +97,14 @@ async fn two_nodes_may_summarise_one_session_at_once() {
     tokio::join!(one.summaries("written", 1), two.summaries("written", 1));
 
     two.ask("s", "What do you know?").await;
-    assert_eq!((facts_in(&two.last_asked()), one.builder.database().count("summaries").await), (facts(0..FIRST), 1));
+    assert_eq!((facts_in(&two.model.last()), one.builder.database().count("summaries").await), (facts(0..FIRST), 1));
 }
 
 #[tokio::test]
 async fn a_long_backlog_is_summarised_in_pieces_that_the_model_takes() {
     let app = App::over(Store::Sqlite).small_context().env("HISTORY_MAX_MESSAGES", 2).start().await;
     app.talk("s", 0..30).await;
-    assert!(app.summary_requests().is_empty() && app.last_asked().tool_names() == ["calculate"]);
+    assert!(app.summary_requests().is_empty() && app.model.last().tool_names() == ["calculate"]);
     let app = app.kill().await.unset("HISTORY_MAX_MESSAGES").start().await;
     app.model.respond(|request| match request.text.len() {
         _ if !is_summary_request(request) => None,
@@ -114,7 +114,7 @@ async fn a_long_backlog_is_summarised_in_pieces_that_the_model_takes() {
 
     until("every fact to be known", async || {
         app.ask("s", "Well?").await;
-        facts_in(&app.last_asked()) == facts(0..30) && app.last_asked().text.len() < 20_000
+        facts_in(&app.model.last()) == facts(0..30) && app.model.last().text.len() < 20_000
     })
     .await;
 }
@@ -128,8 +128,8 @@ async fn a_summary_that_is_cut_short_is_not_used_and_is_tried_less_and_less_ofte
 
     app.summaries("failed", 1).await;
     assert!(app.summary_requests().len() <= 6);
-    assert_lacks(&app.last_asked().text, "Half");
-    assert!(app.last_asked().text.len() < 40_000 && app.last_asked().tool_names().contains(&"recall"));
+    assert_lacks(&app.model.last().text, "Half");
+    assert!(app.model.last().text.len() < 40_000 && app.model.last().tool_names().contains(&"recall"));
 }
 
 #[tokio::test]
@@ -138,7 +138,7 @@ async fn no_summary_is_paid_for_when_the_prompt_alone_is_over_the_limit() {
     for _ in 0..5 {
         app.ask("s", "hi").await;
     }
-    assert_eq!((app.model.requests().len(), app.last_asked().messages.len()), (5, 9));
+    assert_eq!((app.model.requests().len(), app.model.last().messages.len()), (5, 9));
 }
 
 #[tokio::test]
@@ -149,7 +149,7 @@ async fn an_overflow_is_met_with_a_summary_that_leaves_the_running_turn_whole() 
 
     app.ask("s", "Sum it").await;
 
-    let request = app.last_asked();
+    let request = app.model.last();
     assert_eq!((facts_in(&request), request.question(), request.messages.len()), (facts(0..3), "Sum it", 3));
 }
 
@@ -188,7 +188,7 @@ async fn long_results_of_a_short_conversation_are_cut_after_the_next_turn() {
 
     until("a small request", async || {
         app.ask("s", "hi").await;
-        app.last_asked().text.len() < 10_000
+        app.model.last().text.len() < 10_000
     })
     .await;
 

@@ -33,11 +33,6 @@ impl Client {
         }
     }
 
-    /// The last request that was for a turn.
-    pub fn last_asked(&self) -> ModelRequest {
-        self.model.requests().into_iter().rfind(|request| !is_summary_request(request)).unwrap()
-    }
-
     pub fn summary_requests(&self) -> Vec<ModelRequest> {
         self.model.requests().into_iter().filter(is_summary_request).collect()
     }

@@ -26,7 +26,7 @@ pub use self::{
     request::{Block, Request},
 };
 use self::{reply::Step, wire::Chunk};
-use super::{Gate, OpenOnDrop, until};
+use super::{Gate, OpenOnDrop, is_summary_request, until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Provider {
@@ -122,9 +122,16 @@ impl Model {
         self.ledger.lock().requests.clone()
     }
 
+    /// The last request of a turn. One for a summary may come at any time.
     #[track_caller]
     pub fn last(&self) -> Request {
-        self.ledger.lock().requests.last().expect("the model was never asked").clone()
+        self.ledger
+            .lock()
+            .requests
+            .iter()
+            .rfind(|request| !is_summary_request(request))
+            .expect("the model was never asked")
+            .clone()
     }
 }
 
@@ -150,6 +157,7 @@ async fn handle(State(ledger): State<Arc<Mutex<Ledger>>>, uri: Uri, headers: Hea
     }
 
     let given = ledger.responder.as_ref().and_then(|responder| responder(&request));
+    let given = given.or_else(|| is_summary_request(&request).then(|| Reply::says("Notes.")));
     let scripted = given.or_else(|| ledger.scripts_by_question.get_mut(request.question())?.pop_front());
     let reply = scripted.or_else(|| ledger.script.pop_front()).unwrap_or_else(|| match request.blocks().last() {
         Some(Block::Text(text)) => Reply::says(&format!("echo: {text}")),
