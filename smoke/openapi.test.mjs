@@ -1,6 +1,7 @@
 // The server against its own /openapi.json: requests made up by schemathesis, and the events of real turns.
 import assert from "node:assert/strict";
 import Ajv from "ajv/dist/2020.js";
+import { bedrock } from "./support/dialects.mjs";
 import { calculate } from "./support/frontends.mjs";
 import { deltaOf, inRepository, setup, startProcess, test, until } from "./support/harness.mjs";
 import { script } from "./support/upstream.mjs";
@@ -39,7 +40,14 @@ async function fuzz(t, server, ...filter) {
 }
 
 test("schemathesis finds no server error and no reply outside the spec", async (t) => {
-  const { server } = await setup(t, { env: { API_KEYS: KEY } });
+  const { server, upstream } = await setup(t, { env: { API_KEYS: KEY } });
+  // An echo would fit no outputSchema, and would rightly fail the turn with 502.
+  upstream.override = ({ system }, response) => {
+    if (!system.includes("JSON Schema")) return undefined;
+    const reply = { calls: [], hasText: true, stop: "end_turn", usage: { input: 1, output: 1 } };
+    response.writeHead(200, { "content-type": bedrock.contentType });
+    return response.end(Buffer.concat([bedrock.open(reply), bedrock.token("{}"), ...bedrock.close(reply)]));
+  };
   // First, while there is no session: on one that exists, this stream would never end.
   const endless = await fuzz(t, server, "--include-path", ENDLESS, "--phases", "coverage,fuzzing");
   const others = await fuzz(t, server, "--exclude-path", ENDLESS);
