@@ -122,7 +122,7 @@ async fn long_text_goes_in_pieces_and_nothing_hides_at_a_cut() {
     assert_eq!(app.turn("s", &format!("{start}zebra{start}")).await.interventions(), ["guardrail input deny"]);
     assert_eq!(app.turn("s", &format!("{} zebra", long(""))).await.interventions(), ["guardrail input deny"]);
     assert!(app.turn("s", &long("")).await.interventions().is_empty());
-    assert_eq!(app.turn("s", &long(ADDRESS)).await.interventions(), ["guardrail input transform"]);
+    assert_eq!(app.turn("other", &long(ADDRESS)).await.interventions(), ["guardrail input transform"]);
 
     assert!(app.model.last().question() == long("{EMAIL}"));
     assert!(guardrail.requests().iter().all(|request| text_of(&request.json()).len() <= 25_000));
