@@ -88,6 +88,8 @@ async function playTurns(server) {
   await turn({ message: script({ tools: [{ name: slow[0], input: { duration: 0.1, steps: 2 } }] }) });
   await turn({ message: script({ tokens: 3, breakAfter: 2 }) });
   await turn({ regenerate: true });
+  const [activeMessage] = (await server.get("/sessions/s")).body.messages.at(-1).metadata.versions;
+  await server.call("PATCH", "/sessions/s", { activeMessage });
   await turn({ message: "taboo" });
   await turn({ message: script({ text: "That is taboo." }) });
   await turn({ message: script({ refuse: [403] }) });

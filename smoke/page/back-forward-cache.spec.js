@@ -23,10 +23,13 @@ async function leaveChat({ start, page, chat, context }) {
   const devTools = await context.newCDPSession(page);
   const read = (expression) =>
     devTools.send("Runtime.evaluate", { expression }).then(({ result }) => String(result.value), String);
+  /** Chromium may have dropped the page meanwhile, and then loads it anew. */
   async function goBack() {
     await read("history.back()");
-    await expect.poll(() => read("window.name")).toMatch(/^restored/);
-    return read("window.name");
+    const isReloaded = `performance.getEntriesByType("navigation")[0].type === "back_forward" && document.body.innerText`;
+    const shown = () => read(`window.name || (${isReloaded} ? "reloaded " + document.body.innerHTML : "")`);
+    await expect.poll(shown).toMatch(/^(restored|reloaded)/);
+    return shown();
   }
   return { server, traces, read, goBack };
 }
