@@ -26,7 +26,8 @@ async function leaveChat({ start, page, chat, context }) {
   /** Chromium may have dropped the page meanwhile, and then loads it anew. */
   async function goBack() {
     await read("history.back()");
-    const isReloaded = `performance.getEntriesByType("navigation")[0].type === "back_forward" && document.body.innerText`;
+    const hasGoneBack = `performance.getEntriesByType("navigation")[0].type === "back_forward"`;
+    const isReloaded = `${hasGoneBack} && document.body.innerText`;
     const shown = () => read(`window.name || (${isReloaded} ? "reloaded " + document.body.innerHTML : "")`);
     await expect.poll(shown).toMatch(/^(restored|reloaded)/);
     return shown();
