@@ -1,4 +1,5 @@
 // Requests to the server. Every path is relative to the page, so BASE_PATH and proxies need no setting here.
+import { parseJson, stringifyJson } from "./json.js";
 import { signIn } from "./sign-in.js";
 
 /** @import { Json, Tool } from "../types.js" */
@@ -42,7 +43,7 @@ export async function request(path, { method = "GET", body, headers, signal, cre
     method,
     signal,
     cache: "no-store",
-    body: JSON.stringify(body),
+    body: stringifyJson(body),
     headers: {
       ...headers,
       ...(body && { "Content-Type": "application/json" }),
@@ -63,7 +64,7 @@ export async function request(path, { method = "GET", body, headers, signal, cre
 }
 
 /** @param {string} path @param {Options} [options] @returns {Promise<Json>} */
-export const json = async (path, options) => (await request(path, options)).json();
+export const json = async (path, options) => parseJson(await (await request(path, options)).text());
 
 const POST_ATTEMPTS = 5;
 /** No answer, or a proxy's or a draining server's: worth another try. */

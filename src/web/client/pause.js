@@ -1,4 +1,5 @@
 // The answers to a paused turn. The server takes them all at once, so the first ones wait in the tab's storage.
+import { stringifyJson } from "./json.js";
 import { signIn } from "./sign-in.js";
 import { inTab } from "./storage.js";
 
@@ -73,6 +74,6 @@ export class Pause {
   /** @param {Record<string, Decision>} decisions */
   #save(decisions) {
     this.#decisions = decisions;
-    inTab.set(`decisions:${this.#sessionId}`, Object.keys(decisions).length ? JSON.stringify(decisions) : "");
+    inTab.set(`decisions:${this.#sessionId}`, Object.keys(decisions).length ? stringifyJson(decisions) : "");
   }
 }

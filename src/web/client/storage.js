@@ -1,3 +1,5 @@
+import { parseJson } from "./json.js";
+
 /**
  * Browser storage under this server's own path. A browser that forbids storage throws; the page then just forgets.
  * @param {"localStorage" | "sessionStorage"} area
@@ -21,7 +23,7 @@ function shelf(area) {
     /** @template T @param {string} name @param {T} absent @returns {T} */
     read(name, absent) {
       try {
-        return JSON.parse(this.get(name)) ?? absent;
+        return parseJson(this.get(name)) ?? absent;
       } catch {
         return absent;
       }

@@ -1,5 +1,6 @@
 // Server-sent events over fetch. Unlike EventSource, it sends a credential, sees statuses and outlives a proxy's 502.
 import { request } from "./api.js";
+import { parseJson } from "./json.js";
 
 /** @import { Frame } from "../types.js" */
 
@@ -46,5 +47,5 @@ function parseFrame(/** @type {string} */ block) {
   /** @param {string} name */
   const field = (name) => lines.find((line) => line.startsWith(name))?.slice(name.length).trimStart();
   const data = field("data:");
-  return data ? [{ id: Number(field("id:")), event: field("event:") ?? "message", data: JSON.parse(data) }] : [];
+  return data ? [{ id: Number(field("id:")), event: field("event:") ?? "message", data: parseJson(data) }] : [];
 }

@@ -1,5 +1,6 @@
 // What is known of a conversation, in the shape in which the server stores it. Live events are folded into that same
 // shape, so the thread has one way to be drawn, before and after a reload. It does no I/O.
+import { stringifyJson } from "./json.js";
 import { addUsage } from "./usage.js";
 
 /** @import { Activity, Drawing, Frame, Interrupt, Json, Message, Reply, Snapshot, Step } from "../types.js" */
@@ -7,7 +8,7 @@ import { addUsage } from "./usage.js";
 
 /** @param {ToolResult} result */
 export const resultText = ({ content }) =>
-  content.map((part) => part.text ?? JSON.stringify(part.json, null, 2)).join("\n");
+  content.map((part) => part.text ?? stringifyJson(part.json, 2)).join("\n");
 
 /** Results are in messages of the user's role too. @param {Message} message */
 export const isPrompt = ({ role, content }) => role === "user" && !content.some(({ toolResult }) => toolResult);

@@ -1,4 +1,5 @@
 import { EVENTS_KEPT } from "../client/feed.js";
+import { stringifyJson } from "../client/json.js";
 import { html, useEffect, useLayoutEffect, useMemo, useState } from "../kit.js";
 import { Data } from "./code.js";
 import { useElement, useFollowEnd } from "./hooks.js";
@@ -11,7 +12,7 @@ import { CopyButton, Fold, IconButton } from "./widgets.js";
 const RECALL_MS = 10_000;
 
 /** @param {Frame} frame */
-const asSent = ({ id, event, data }) => `id: ${id}\nevent: ${event}\ndata: ${JSON.stringify(data)}\n\n`;
+const asSent = ({ id, event, data }) => `id: ${id}\nevent: ${event}\ndata: ${stringifyJson(data)}\n\n`;
 
 /** @param {Frame} frame */
 function gistOf({ data }) {
