@@ -88,10 +88,12 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
     if !has_page {
         return api;
     }
-    api.routes(routes!(page::index))
+    let page = OpenApiRouter::new()
+        .routes(routes!(page::index))
         .routes(routes!(page::asset))
         .routes(routes!(page::components))
-        .routes(routes!(page::component))
+        .routes(routes!(page::component));
+    api.merge(page.layer(page::compression()))
 }
 
 pub fn router(settings: &Settings, access: Access, sessions: Arc<Sessions>) -> Router {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use axum::{
     Json,
     extract::{OriginalUri, State},
@@ -10,6 +11,10 @@ use axum::{
 };
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
+use tower_http::compression::{
+    CompressionLayer, Predicate,
+    predicate::{DefaultPredicate, NotForContentType},
+};
 use utoipa::ToSchema;
 
 use super::{
@@ -18,8 +23,9 @@ use super::{
     extract::{Segment, header_text},
 };
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; \
     connect-src 'self'; font-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const TAG_BYTES: usize = 12;
 
 #[derive(rust_embed::Embed)]
 #[folder = "src/web"]
@@ -28,6 +34,13 @@ struct Files;
 #[derive(Serialize, ToSchema)]
 pub struct Components {
     components: Vec<String>,
+}
+
+/// For the page's routes alone: compression would hold back a stream's events.
+pub fn compression() -> CompressionLayer<impl Predicate> {
+    // Web fonts are compressed already, like the images that the default leaves out.
+    let web_fonts = NotForContentType::const_new("font/woff");
+    CompressionLayer::new().compress_when(DefaultPredicate::new().and(web_fonts))
 }
 
 /// The chat page
@@ -78,11 +91,12 @@ pub async fn components(State(api): Shared) -> Json<Components> {
     params(("file" = String, Path)),
     responses((status = 200, description = "The module", body = String, content_type = "text/javascript")),
 )]
-pub async fn component(State(api): Shared, Segment(file): Segment) -> Result<Response> {
+pub async fn component(State(api): Shared, Segment(file): Segment, headers: HeaderMap) -> Result<Response> {
     if let Some(folder) = api.components_dir.as_ref().filter(|_| module_name(&file).is_some())
         && let Ok(source) = tokio::fs::read(folder.join(file)).await
     {
-        return Ok(file_response("text/javascript", source.into()));
+        let hash = digest(&SHA256, &source);
+        return Ok(file_response("text/javascript", source.into(), hash.as_ref(), &headers));
     }
     Err(ApiError::no_route().await)
 }
@@ -97,20 +111,28 @@ fn module_name(file: &str) -> Option<&str> {
 
 async fn embedded(path: &str, headers: &HeaderMap) -> Result<Response> {
     let Some(file) = Files::get(path) else { return Err(ApiError::no_route().await) };
-    let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash()));
-    if header_text(headers, "if-none-match").is_some_and(|known| known.contains(&tag)) {
-        return Ok((StatusCode::NOT_MODIFIED, [(header::ETAG, tag)]).into_response());
-    }
-    Ok(([(header::ETAG, tag)], file_response(file.metadata.mimetype(), file.data.clone())).into_response())
+    // The library knows this kind by a name that is obsolete.
+    let media_type = if path.ends_with(".woff") { "font/woff" } else { file.metadata.mimetype() };
+    Ok(file_response(media_type, file.data.clone(), &file.metadata.sha256_hash(), headers))
 }
 
-fn file_response(media_type: &str, bytes: Cow<'static, [u8]>) -> Response {
+/// A browser keeps the file and asks whether it has changed, so it never runs modules of two versions together.
+fn file_response(media_type: &str, bytes: Cow<'static, [u8]>, hash: &[u8], request: &HeaderMap) -> Response {
+    let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(&hash[..TAG_BYTES]));
+    // Weak, since it stands for the compressed bytes too.
+    let caching =
+        [(header::ETAG, &*format!("W/{tag}")), (header::CACHE_CONTROL, "no-cache"), (header::VARY, "accept-encoding")];
+    if header_text(request, "if-none-match").is_some_and(|known| known.contains(&tag)) {
+        return (StatusCode::NOT_MODIFIED, caching).into_response();
+    }
+    let is_text =
+        media_type.starts_with("text/") || ["json", "xml", "javascript"].iter().any(|end| media_type.ends_with(end));
     let headers = [
-        (header::CONTENT_TYPE, &*format!("{media_type}; charset=utf-8")),
-        (header::CACHE_CONTROL, "no-cache"),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_TYPE, &*format!("{media_type}{}", if is_text { "; charset=utf-8" } else { "" })),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "no-referrer"),
     ];
-    (headers, bytes).into_response()
+    // Scripts and styles follow the policy of the document that loads them.
+    let is_document = media_type.ends_with("html") || media_type.ends_with("xml");
+    let policies = [(header::CONTENT_SECURITY_POLICY, POLICY), (header::REFERRER_POLICY, "no-referrer")];
+    (caching, headers, is_document.then_some(policies), bytes).into_response()
 }

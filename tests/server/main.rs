@@ -89,6 +89,7 @@ mod operations {
     mod connections;
     mod logs;
     mod openapi;
+    mod page;
     mod settings;
 }
 
