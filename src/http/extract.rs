@@ -90,10 +90,10 @@ pub fn turn_id(text: Option<&str>) -> Result<Option<EventId>> {
     parameter("turnId", text, "the id of a session event", |text| text.parse().ok())
 }
 
-/// The one variable segment of a route.
-pub struct Segment(pub String);
+/// The variable segment of a route, or a tuple of several.
+pub struct Segment<T = String>(pub T);
 
-impl<S: Send + Sync> FromRequestParts<S> for Segment {
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Segment<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {

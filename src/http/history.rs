@@ -116,6 +116,7 @@ pub async fn read(
     let tree = api.sessions.tree(&session);
     let mut path = tree.page(before, size).await?;
     tree.add_submissions(&mut path.nodes).await?;
+    tree.add_feedback(&mut path.nodes).await?;
     let children = tree.children_around(&path.nodes).await?;
 
     let last_event_id = if session.is_running() { session.turn - 1 } else { session.last_event };

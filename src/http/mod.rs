@@ -10,6 +10,7 @@ mod client_input;
 mod connection;
 mod error;
 mod extract;
+mod feedback;
 mod frontend;
 mod history;
 mod jwt;
@@ -70,6 +71,8 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(history::read, sessions::change, sessions::delete))
         .routes(routes!(sessions::events))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(feedback::give, feedback::withdraw))
+        .routes(routes!(feedback::list))
         .routes(routes!(agents::list))
         .routes(routes!(usage::list))
         .routes(routes!(tools::list))

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     protocol::{Event, Stage, is_blank, plain_text, timestamp},
-    session::Caller,
+    session::{Caller, Listing, Words},
     store::{Filter, Overview, Status},
     telemetry::metrics::METRICS,
 };
@@ -58,6 +58,9 @@ pub struct ListQuery {
     user_id: Option<String>,
     #[param(value_type = Option<Status>, inline)]
     status: Option<String>,
+    /// Only sessions whose title and messages hold all these words. A page may then be short and still have a `nextCursor`.
+    #[param(max_length = 1000)]
+    q: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -102,7 +105,7 @@ impl From<Overview> for SessionSummary {
     }
 }
 
-/// List sessions, newest activity first
+/// List or search sessions, newest activity first
 #[utoipa::path(
     get, path = "/sessions", tag = "sessions", operation_id = "list_sessions",
     params(ListQuery),
@@ -115,20 +118,16 @@ pub async fn list(State(api): Shared, caller: Caller, Query(query): Query<ListQu
     let status = parameter("status", query.status.as_deref(), "idle, running or interrupted", |text| {
         serde_json::from_value(text.into()).ok()
     })?;
+    let words = Words::of(query.q.as_deref().unwrap_or_default())?;
     let named = checked_id("userId", query.user_id)?;
     if caller.user_id().zip(named.as_ref()).is_some_and(|(own, named)| own != named) {
         return Ok(Json(SessionPage { sessions: Vec::new(), next_cursor: None }));
     }
     let owner = caller.user_id().cloned().or(named);
-    let mut found = api
-        .sessions
-        .store
-        .list(&Filter { owner, status, before: before.unwrap_or((i64::MAX, 0)), limit: limit + 1 })
-        .await?;
-    let next_cursor =
-        (found.len() > limit).then(|| format!("{}_{}", found[limit - 1].updated_at, found[limit - 1].key));
-    found.truncate(limit);
-    Ok(Json(SessionPage { sessions: found.into_iter().map(SessionSummary::from).collect(), next_cursor }))
+    let filter = Filter { owner, status, before: before.unwrap_or((i64::MAX, 0)), limit };
+    let Listing { sessions, next } = api.sessions.list(filter, &words).await?;
+    let next_cursor = next.map(|(at, key)| format!("{at}_{key}"));
+    Ok(Json(SessionPage { sessions: sessions.into_iter().map(SessionSummary::from).collect(), next_cursor }))
 }
 
 /// Follow a session, turn after turn

@@ -59,6 +59,9 @@ pub struct Metadata {
     /// On a session's last message, if it has children: their `trackingId`s.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub next: Vec<String>,
+    /// In a session's messages, if it has been rated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feedback: Option<Box<super::Feedback>>,
     /// Fields that only a later version knows.
     #[serde(flatten)]
     #[schema(ignore)]

@@ -4,8 +4,10 @@ mod batch;
 mod context;
 mod digits;
 mod event;
+mod feedback;
 mod json;
 mod message;
+mod search;
 mod text;
 mod time;
 mod usage;
@@ -17,8 +19,10 @@ pub use digits::{
     with_digit_strings, without_marks,
 };
 pub use event::*;
+pub use feedback::{Feedback, Rating};
 pub use json::{as_text, at_path, exact_json, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
+pub use search::{fold, search_text};
 pub use text::{clip, fingerprint, new_uuid, suggestion};
 pub use time::{Clock, DAY, Millis, now, timestamp};
 pub use usage::{Account, LedgerEntry, Usage};

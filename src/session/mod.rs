@@ -8,6 +8,7 @@ mod checks;
 mod control;
 mod cursor;
 mod direct;
+mod feedback;
 mod history;
 mod leases;
 mod ledger;
@@ -18,6 +19,7 @@ mod recovery;
 mod refusal;
 mod request;
 mod runner;
+mod search;
 mod sent;
 mod slots;
 mod stored;
@@ -31,16 +33,18 @@ use std::{sync::Arc, time::Duration};
 pub use caller::Caller;
 use control::Signal;
 pub use cursor::{Cursor, Ended};
+pub use feedback::RatedMessage;
 pub use ledger::keep_ledger;
 use live::LiveSessions;
 pub use page::{PAGE, PageSize};
 use queue::Queues;
 pub use refusal::Refusal;
 pub use request::{IfBusy, Intent, Started, Trail, TurnRequest};
+pub use search::{Listing, Words};
 pub use sent::Sent;
 use slots::Slots;
 pub use stored::{log_damage, read_stored, state_of};
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use tree::Tree;
 
@@ -57,6 +61,8 @@ const CANCEL_WAIT: Duration = Duration::from_secs(2);
 /// How long a running turn, or a reader, waits for a store that is away.
 const STORE_WAIT: Duration = Duration::from_secs(60);
 const STORE_RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// Searches and exports take turns, a portion each, and leave the store's other connections to turns.
+const BULK_READS_AT_ONCE: usize = 2;
 
 pub struct Sessions {
     pub services: Arc<Services>,
@@ -66,6 +72,7 @@ pub struct Sessions {
     turn_limit: TurnLimit,
     slots: Slots,
     summaries: summaries::Summaries,
+    bulk_reads: Semaphore,
     runners: TaskTracker,
     draining: CancellationToken,
     default_context: Context,
@@ -83,6 +90,7 @@ impl Sessions {
             turn_limit: TurnLimit::new(&settings.policies),
             slots: Slots::new(max_turns, settings.server.max_active_turns_per_user),
             summaries: Default::default(),
+            bulk_reads: Semaphore::new(BULK_READS_AT_ONCE),
             runners: TaskTracker::new(),
             draining: CancellationToken::new(),
             default_context: settings.access.default_execution_context.clone().unwrap_or_default(),

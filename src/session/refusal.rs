@@ -39,7 +39,7 @@ pub enum Refusal {
     #[error("The request has no new message, and its last one has been answered. Send a new one, or regenerate.")]
     NothingNew,
     #[error(
-        "The session has no such message. fromMessage is the trackingId of a user's message; activeMessage, of any."
+        "The session has no such message. fromMessage is the trackingId of a user's message; activeMessage and feedback take that of any message whose turn has ended."
     )]
     NoMessage,
     #[error("The session's active path has no such form for this tool. form is the toolUseId of the form's component.")]

@@ -199,6 +199,7 @@ fn to_end(Closed { added, record, submission, is_paused, .. }: Closed) -> End {
     End {
         status: if is_paused { Status::Interrupted } else { Status::Idle },
         head: Position { message: last_message, turn: id },
+        search_texts: added.iter().map(|node| node.message.search_text()).collect(),
         messages: added.into_iter().map(to_row).collect(),
         turn: Some(StoredTurn { id, previous: record.base.turn, last_message, record: to_json(&record) }),
         labels: submission.into_iter().map(|(name, sent)| Label { name, turn: id, value: to_json(&sent) }).collect(),

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::{
     config::{StartError, StoreSettings},
     conversation::Position,
-    protocol::{Account, Batch, Clock, EventId, LedgerEntry, Millis, Usage, now},
+    protocol::{Account, Batch, Clock, EventId, LedgerEntry, Millis, Rating, Usage, now},
 };
 
 /// A read of the log ends with the batch that reaches either of these.
@@ -20,6 +20,9 @@ const PAGE_BATCHES: usize = 256;
 const PAGE_BYTES: usize = 128 << 10;
 /// In one read. Turns that add no message could otherwise make it any length.
 const MAX_TURN_RECORDS: usize = 10_000;
+/// A read of all of a session's messages or turns ends with the row that reaches either of these.
+const PORTION_ROWS: usize = 256;
+const PORTION_BYTES: usize = 1 << 20;
 pub const USAGE_PAGE: usize = 10_000;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -33,6 +36,11 @@ pub trait Store: Send + Sync {
 
     /// Newest activity first.
     async fn list(&self, filter: &Filter) -> Result<Vec<Overview>>;
+
+    /// Which of these sessions hold all their words, in the text of any messages. It may answer for only the first few.
+    async fn search(&self, wanted: &[Wanted<'_>]) -> Result<Vec<Match>> {
+        Ok(vec![Match::Unknown; wanted.len()])
+    }
 
     /// Fails while the store is away.
     async fn count(&self) -> Result<u64>;
@@ -60,6 +68,15 @@ pub trait Store: Send + Sync {
 
     /// `false` if the session is gone. An earlier summary up to the same message stays.
     async fn add_summary(&self, session: Key, last_message: EventId, json: &str) -> Result<bool>;
+
+    /// Replaces a message's feedback, or removes it. `false` if the session is gone.
+    async fn set_feedback(&self, session: Key, message: EventId, feedback: Option<StoredFeedback>) -> Result<bool>;
+
+    /// The `details` of those that have feedback, among the messages with these ids.
+    async fn feedback_on(&self, session: Key, messages: RangeInclusive<EventId>) -> Result<Vec<(EventId, String)>>;
+
+    /// Newest first.
+    async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>>;
 
     /// Safe to repeat.
     async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()>;
@@ -242,6 +259,44 @@ pub struct Filter {
     pub limit: usize,
 }
 
+pub struct Wanted<'a> {
+    pub session: Key,
+    /// Folded.
+    pub words: Vec<&'a str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Match {
+    Yes,
+    No,
+    /// The store does not have the folded text of all its messages, so they have to be read.
+    Unknown,
+}
+
+#[derive(Clone)]
+pub struct StoredFeedback {
+    pub rating: Rating,
+    /// JSON.
+    pub details: String,
+}
+
+/// When it was given, and on which session's message.
+pub type FeedbackPlace = (Millis, Key, EventId);
+
+pub struct FeedbackFilter {
+    pub owner: Option<String>,
+    pub rating: Option<Rating>,
+    pub before: FeedbackPlace,
+    pub limit: usize,
+}
+
+pub struct ListedFeedback {
+    pub place: FeedbackPlace,
+    pub session_id: String,
+    pub owner: Option<String>,
+    pub details: String,
+}
+
 pub struct UsageFilter {
     pub user_id: Option<String>,
     /// Since the Unix epoch.
@@ -272,6 +327,8 @@ pub enum Select<'a> {
     Named(&'a [&'a str]),
     /// By a turn that has ended.
     AddedBy(EventId),
+    /// A portion of those that follow this one.
+    After(EventId),
 }
 
 /// How a turn ended, kept for as long as its session.
@@ -341,6 +398,8 @@ pub struct End {
     /// The end of the active path from now on.
     pub head: Position,
     pub messages: Vec<StoredMessage>,
+    /// For each of them.
+    pub search_texts: Vec<String>,
     pub turn: Option<StoredTurn>,
     pub labels: Vec<Label>,
 }
@@ -348,7 +407,14 @@ pub struct End {
 impl End {
     /// It only moves the head.
     pub fn at(head: Position) -> Self {
-        Self { status: Status::Idle, head, messages: Vec::new(), turn: None, labels: Vec::new() }
+        Self {
+            status: Status::Idle,
+            head,
+            messages: Vec::new(),
+            search_texts: Vec::new(),
+            turn: None,
+            labels: Vec::new(),
+        }
     }
 }
 

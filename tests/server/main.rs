@@ -52,6 +52,12 @@ mod context {
     mod usage;
 }
 
+/// A user's data: finding, rating, exporting and erasing it.
+mod data {
+    mod feedback;
+    mod search;
+}
+
 /// What a database adds.
 mod durable {
     mod damage;

@@ -1,5 +1,6 @@
 //! Sessions in this process's memory, within `MEMORY_STORE_MAX_BYTES`.
 
+mod feedback;
 mod ledger;
 mod log;
 mod session;
@@ -7,6 +8,7 @@ mod tree;
 
 use std::{
     collections::{BTreeSet, HashMap},
+    ops::RangeInclusive,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -21,8 +23,8 @@ use session::Session;
 use tree::Tree;
 
 use super::{
-    DayUsage, Expired, Filter, Key, KeyedTurn, Label, Lease, Overview, Result, Select, Status, Store, StoredMessage,
-    StoredSession, UsageFilter, Write,
+    DayUsage, Expired, FeedbackFilter, FeedbackPlace, Filter, Key, KeyedTurn, Label, Lease, ListedFeedback, Overview,
+    Result, Select, Status, Store, StoredFeedback, StoredMessage, StoredSession, UsageFilter, Write,
 };
 use crate::{
     config::StoreSettings,
@@ -60,6 +62,7 @@ struct Index {
     activity: BTreeSet<(Option<String>, Millis, Key)>,
     /// The turns whose events are kept, by when they ended.
     ended: BTreeSet<(Millis, Key, EventId)>,
+    rated: BTreeSet<FeedbackPlace>,
 }
 
 impl Index {
@@ -181,6 +184,7 @@ impl Memory {
         self.event_bytes.fetch_sub(session.log.bytes(), Relaxed);
         index.ids.remove(&session.stored.overview.id);
         index.unlist(&session.stored);
+        session.ratings.places(key).for_each(|place| _ = index.rated.remove(&place));
         for turn in session.turns {
             turn.end.map(|(at, _)| index.ended.remove(&(at, key, turn.id)));
             turn.idempotency_key.map(|key| index.keyed.remove(&key));
@@ -240,6 +244,18 @@ impl Store for Memory {
 
     async fn add_summary(&self, session: Key, last_message: EventId, json: &str) -> Result<bool> {
         Ok(self.change(session, |session| session.tree.add_summary(last_message, json)).is_some())
+    }
+
+    async fn set_feedback(&self, session: Key, message: EventId, feedback: Option<StoredFeedback>) -> Result<bool> {
+        Ok(self.write_feedback(session, message, feedback))
+    }
+
+    async fn feedback_on(&self, session: Key, messages: RangeInclusive<EventId>) -> Result<Vec<(EventId, String)>> {
+        Ok(self.sessions.get(&session).map(|session| session.ratings.on(messages)).unwrap_or_default())
+    }
+
+    async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>> {
+        Ok(self.read_feedback(filter))
     }
 
     async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {

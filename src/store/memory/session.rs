@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{log::Log, tree::Tree};
+use super::{feedback::Ratings, log::Log, tree::Tree};
 use crate::{
     protocol::{EventId, Millis, now},
     store::{Begin, Key, Overview, Status, StoredSession, Write},
@@ -20,6 +20,7 @@ pub struct Session {
     pub turns: VecDeque<KeptTurn>,
     pub log: Log,
     pub tree: Tree,
+    pub ratings: Ratings,
 }
 
 pub struct KeptTurn {
@@ -50,12 +51,13 @@ impl Session {
             turns: VecDeque::new(),
             log: Log::default(),
             tree: Tree::default(),
+            ratings: Ratings::default(),
         }
     }
 
     pub fn bytes(&self) -> usize {
         let StoredSession { overview, state, .. } = &self.stored;
-        let stored = 2 * overview.id.len() + overview.title.len() + state.len();
+        let stored = 2 * overview.id.len() + overview.title.len() + state.len() + self.ratings.bytes();
         SESSION_OVERHEAD + stored + self.turns.len() * TURN_OVERHEAD + self.log.bytes() + self.tree.bytes()
     }
 

@@ -6,7 +6,7 @@ use super::ITEM_OVERHEAD;
 use crate::{
     conversation::Position,
     protocol::EventId,
-    store::{End, Label, MAX_TURN_RECORDS, Select, StoredMessage, StoredTurn},
+    store::{End, Label, MAX_TURN_RECORDS, PORTION_BYTES, PORTION_ROWS, Select, StoredMessage, StoredTurn},
 };
 
 /// Each list is in the order of its ids.
@@ -31,6 +31,18 @@ fn turn_weight(turn: &StoredTurn) -> usize {
 
 fn label_weight(label: &Label) -> usize {
     label.name.len() + label.value.len() + ITEM_OVERHEAD
+}
+
+fn portion<'a, T>(items: impl Iterator<Item = &'a T>, weight: fn(&T) -> usize) -> impl Iterator<Item = &'a T>
+where
+    T: 'a,
+{
+    let mut bytes = 0;
+    items.take(PORTION_ROWS).take_while(move |item| {
+        let earlier = bytes;
+        bytes += weight(item);
+        earlier < PORTION_BYTES
+    })
 }
 
 impl Tree {
@@ -118,6 +130,7 @@ impl Tree {
             Select::AddedBy(turn) => {
                 self.messages_after(turn).take_while(|message| message.turn == turn).cloned().collect()
             }
+            Select::After(last) => portion(self.messages_after(last), message_weight).cloned().collect(),
         }
     }
 

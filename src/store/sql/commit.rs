@@ -229,13 +229,14 @@ async fn end_turns(connection: &mut Connection<'_>, writes: &[&Write], at: Milli
                 .iter()
                 .map(|turn| [key, Int(turn.id), Int(turn.previous), Int(turn.last_message), text(&turn.record)]),
         );
-        messages.extend(end.messages.iter().map(
-            |StoredMessage { id, parent, turn, tracking_id, message, components }| {
-                [key, Int(*id), Int(*parent), Int(*turn), text(tracking_id), text(message), Text(components.as_deref())]
+        messages.extend(end.messages.iter().zip(&end.search_texts).map(
+            |(StoredMessage { id, parent, turn, tracking_id, message, components }, folded)| {
+                let components = Text(components.as_deref());
+                [key, Int(*id), Int(*parent), Int(*turn), text(tracking_id), text(message), components, text(folded)]
             },
         ));
     }
-    let columns = "messages (session_key, event_id, parent_id, turn_id, tracking_id, message, components)";
+    let columns = "messages (session_key, event_id, parent_id, turn_id, tracking_id, message, components, search_text)";
     insert(connection, columns, &messages).await?;
     insert(connection, "turn_records (session_key, turn_id, previous_id, last_message_id, record)", &records).await?;
     insert(connection, "turns (session_key, turn_id, last_id, ended_at)", &turns).await?;

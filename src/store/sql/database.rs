@@ -19,7 +19,8 @@ use crate::{
 };
 
 const TRIAL_WRITE_BYTES: usize = 32 << 10;
-const SQLITE_READERS: usize = 2;
+/// One more than searches and exports can take.
+const SQLITE_READERS: usize = 3;
 const POSTGRES_CONNECTIONS: usize = 8;
 /// A database that starts together with the server gets this long.
 const START_WAIT: Duration = Duration::from_secs(10);

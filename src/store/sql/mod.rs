@@ -4,15 +4,17 @@ mod census;
 mod commit;
 mod connection;
 mod database;
+mod feedback;
 mod grants;
 mod ledger;
 mod migrate;
 mod postgres;
 mod removal;
+mod search;
 mod sqlite;
 mod tree;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use census::{Census, LARGE};
@@ -28,8 +30,9 @@ use tokio::{
 };
 
 use super::{
-    Claim, DayUsage, Expired, Filter, Key, KeyedTurn, Label, Lease, Notice, Overview, PAGE_BATCHES, PAGE_BYTES,
-    RELEASED, Result, Select, Status, Store, StoredMessage, StoredSession, UsageFilter, Write,
+    Claim, DayUsage, Expired, FeedbackFilter, Filter, Key, KeyedTurn, Label, Lease, ListedFeedback, Match, Notice,
+    Overview, PAGE_BATCHES, PAGE_BYTES, RELEASED, Result, Select, Status, Store, StoredFeedback, StoredMessage,
+    StoredSession, UsageFilter, Wanted, Write,
 };
 use crate::{
     config::StoreSettings,
@@ -164,6 +167,10 @@ impl Store for Sql {
         Ok(self.read(&sql, &args).await?.into_iter().map(overview).collect())
     }
 
+    async fn search(&self, wanted: &[Wanted<'_>]) -> Result<Vec<Match>> {
+        self.find_words(wanted).await
+    }
+
     async fn count(&self) -> Result<u64> {
         let sql = format!("SELECT count(*) FROM (SELECT 1 FROM sessions LIMIT {LARGE}) AS some_sessions");
         let count = self.read(&sql, &[]).await?.pop().map_or(0, |(count,): (i64,)| count as u64);
@@ -213,6 +220,18 @@ impl Store for Sql {
              ON CONFLICT (session_key, message_id) DO UPDATE SET summary = summaries.summary"
         );
         Ok(connection.execute(&sql, &[Int(session), Int(last_message), text(json)]).await? > 0)
+    }
+
+    async fn set_feedback(&self, session: Key, message: EventId, feedback: Option<StoredFeedback>) -> Result<bool> {
+        self.write_feedback(session, message, feedback).await
+    }
+
+    async fn feedback_on(&self, session: Key, messages: RangeInclusive<EventId>) -> Result<Vec<(EventId, String)>> {
+        self.read_feedback_on(session, messages).await
+    }
+
+    async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>> {
+        self.read_feedback(filter).await
     }
 
     async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {

@@ -50,7 +50,8 @@ impl Database {
             self.sweep_portion(&deleted).await?;
         }
         let has_more_calls = self.add_up_calls().await?;
-        Ok(Expired { has_more: has_more_events || has_more_calls || !deleted.is_empty(), sessions })
+        let has_more_to_fold = self.fold_messages().await?;
+        Ok(Expired { has_more: has_more_events || has_more_calls || has_more_to_fold || !deleted.is_empty(), sessions })
     }
 
     async fn mark_deleted(&self, connection: &mut Connection<'_>, session: Key) -> Result<()> {

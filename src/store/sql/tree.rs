@@ -7,7 +7,7 @@ use super::{
 use crate::{
     conversation::Position,
     protocol::EventId,
-    store::{Key, Label, MAX_TURN_RECORDS, Result, Select, StoredMessage},
+    store::{Key, Label, MAX_TURN_RECORDS, PORTION_BYTES, PORTION_ROWS, Result, Select, StoredMessage},
 };
 
 const MESSAGE: &str = "event_id, parent_id, turn_id, tracking_id, message, components";
@@ -59,6 +59,9 @@ impl Sql {
                 );
                 self.read(&sql, &[Int(session), Int(turn)]).await?
             }
+            Select::After(last) => {
+                self.read(&portion(MESSAGE, "messages", "event_id", MESSAGE_BYTES), &[Int(session), Int(last)]).await?
+            }
         }))
     }
 
@@ -105,6 +108,17 @@ impl Sql {
         let label = |(Lossy(name), turn, Lossy(value))| Label { name, turn, value };
         Ok(self.read_rows(sql, &rows).await?.into_iter().map(label).collect())
     }
+}
+
+/// SQL for a portion of the rows of the session `$1` whose `id` follows `$2`. Those past its end are only measured.
+fn portion(columns: &str, table: &str, id: &str, bytes: &str) -> String {
+    let following = format!("{table} WHERE session_key = $1 AND {id} > $2");
+    format!(
+        "WITH candidates AS (SELECT {id} AS id, {bytes} AS bytes FROM {following} ORDER BY {id} LIMIT {PORTION_ROWS}),
+             sized AS (SELECT id, sum(bytes) OVER (ORDER BY id) - bytes AS earlier FROM candidates)
+         SELECT {columns} FROM {following} AND {id} <= (SELECT max(id) FROM sized WHERE earlier < {PORTION_BYTES})
+         ORDER BY {id}"
+    )
 }
 
 fn oldest_first(rows: Vec<MessageRow>) -> Vec<StoredMessage> {

@@ -225,6 +225,11 @@ impl App {
         Self::builder().provider(provider).start().await
     }
 
+    /// A caller with this user's token, for a server that is [`Builder::secured`].
+    pub fn user(&self, name: &str) -> Client {
+        self.caller(&super::user_token(serde_json::json!({"sub": name})))
+    }
+
     /// Starts one more node with the same settings, database and model.
     pub async fn another(&self) -> Self {
         self.builder.clone().start().await
