@@ -153,7 +153,7 @@ test("the metrics key opens /metrics and no other route that needs a credential"
   const closed = Object.entries(paths).flatMap(([path, item]) =>
     Object.keys(item)
       .filter((method) => path !== "/metrics" && !item[method].security?.some((way) => !Object.keys(way).length))
-      .map((method) => [method.toUpperCase(), path.replace(/{.*}/, "s")]),
+      .map((method) => [method.toUpperCase(), path.replaceAll(/{[^}]*}/g, "s")]),
   );
   assert.ok(closed.length > 10);
   for (const [method, path] of closed) {
