@@ -13,9 +13,10 @@ async function leaveChat({ start, page, chat, context }) {
   await chat.ask("private question");
   await chat.box.fill("private draft");
   const traces = new RegExp(`private|user-1|${chat.sessionId()}`);
-  // Notes what the page holds as it comes out of the cache, before it is drawn.
+  // Notes what the page holds as it comes out of the cache, before it is drawn. The note has to outlast the page, which
+  // may replace itself at once. In `window.name`, it would then sometimes be lost.
   await page.evaluate(() => {
-    const note = () => (window.name = `restored ${location.href} ${document.title} ${document.body.innerHTML}`);
+    const note = () => (sessionStorage.note = `restored ${location.href} ${document.title} ${document.body.innerHTML}`);
     addEventListener("pageshow", ({ persisted }) => persisted && note());
   });
   await page.goto(`${server.url}/?elsewhere`);
@@ -27,10 +28,11 @@ async function leaveChat({ start, page, chat, context }) {
   async function goBack() {
     await read("history.back()");
     const hasGoneBack = `performance.getEntriesByType("navigation")[0].type === "back_forward"`;
-    const isReloaded = `${hasGoneBack} && document.body.innerText`;
-    const shown = () => read(`window.name || (${isReloaded} ? "reloaded " + document.body.innerHTML : "")`);
-    await expect.poll(shown).toMatch(/^(restored|reloaded)/);
-    return shown();
+    const isReloaded = `${hasGoneBack} && document.querySelector("[role=log][aria-busy=false], [type=password]")`;
+    const note = `sessionStorage.note || (${isReloaded} ? "reloaded " + document.body.innerHTML : "")`;
+    let shown;
+    await expect.poll(async () => (shown = await read(note))).toMatch(/^(restored|reloaded)/);
+    return shown;
   }
   return { server, traces, read, goBack };
 }
