@@ -32,6 +32,7 @@ export interface ToolUse {
   name: string;
   toolUseId: string;
   input: Row;
+  longNumbers?: Row;
 }
 
 export interface ToolResult {
@@ -72,7 +73,7 @@ export interface Turn {
   stopReason?: string;
   error?: { code: string; message: string };
   interventions?: Intervention[];
-  calls?: { toolUseId: string; outcome: Outcome; durationMs: number; input?: Row }[];
+  calls?: { toolUseId: string; outcome: Outcome; durationMs: number; input?: Row; longNumbers?: Row }[];
   lastMessage?: string;
   lastReply?: Message;
   continues?: number;
@@ -233,6 +234,9 @@ export interface Field {
   path: string[];
   label: string;
   kind: "text" | "number" | "boolean" | "choice" | "lines" | "json";
+  /** Within its group. */
   required: boolean;
+  /** The path of the nearest optional object around it. While that is not used, nothing in it is asked for or sent. */
+  group: string[];
   schema: Row;
 }

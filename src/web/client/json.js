@@ -32,6 +32,17 @@ export function readNumber(digits, verbatim) {
   return atRisk && String(Number(digits)) !== digits ? new Exact(digits) : Number(digits);
 }
 
+/** Beyond 64 bits the server sends the nearest double, and the digits in `longNumbers`, in the same place.
+ * @param {Json} value @param {Json} digits @returns {Json} */
+export function withLongNumbers(value, digits) {
+  if (!digits || !value) return value;
+  const isNumber = typeof value === "number" || value instanceof Exact;
+  if (isNumber) return typeof digits === "string" && Number(value) === Number(digits) ? new Exact(digits) : value;
+  if (typeof value !== "object" || typeof digits !== "object") return value;
+  if (Array.isArray(value)) return value.map((item, at) => withLongNumbers(item, digits[at]));
+  return rowOf(Object.entries(value).map(([key, inner]) => [key, withLongNumbers(inner, digits[key])]));
+}
+
 /** An object whose keys stay in this order. @param {[string, Json][]} entries @returns {Row} */
 export function rowOf(entries) {
   const row = Object.fromEntries(entries);

@@ -176,8 +176,9 @@ export class Transcript {
   }
 
   /** @param {Turn} turn @param {Json} finished */
-  #finishCall(turn, { toolUse: { toolUseId, input }, result: { toolResult: result }, outcome, durationMs }) {
-    (turn.calls ??= []).push({ toolUseId, outcome, durationMs, input });
+  #finishCall(turn, { toolUse, result: { toolResult: result }, outcome, durationMs }) {
+    const { toolUseId, input, longNumbers } = toolUse;
+    (turn.calls ??= []).push({ toolUseId, outcome, durationMs, input, longNumbers });
     this.activity.delete(toolUseId);
     this.step?.results.push(result);
 

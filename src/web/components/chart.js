@@ -1,41 +1,38 @@
 import { html, useLayoutEffect, useMemo, useState } from "../kit.js";
 import { useElement } from "../ui/hooks.js";
-import { readChart, ticksOf } from "./chart-data.js";
-import { Table } from "./table.js";
-import { Heading } from "./values.js";
+import { labelsOf, SLANT_DEGREES, ticksOf, widest } from "./chart-axes.js";
+import { readChart } from "./chart-data.js";
+import { Grid } from "./table.js";
+import { Facts, Heading, textOf } from "./values.js";
 
 /** @import { ComponentProps } from "../types.js" */
 /** @import { ChartData, Series } from "./chart-data.js" */
 
-const [HEIGHT, TOP, BOTTOM] = [220, 10, 194];
-const [CHARACTER_WIDTH, WIDEST_BAR, NARROWEST_LABEL, COLOURS] = [7, 40, 44, 6];
-const brief = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 6 });
-const full = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 15 });
+const [TOP, BOTTOM, LABELS_HEIGHT, WIDEST_BAR] = [10, 194, 26, 40];
+const COLOURS = 6;
+const full = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 21 });
 
-/** @param {number} at */
-const colourOf = (at) => `series-${at % COLOURS}`;
+/** Once the colours are used up, they come again, paler. @param {number} at */
+const colourOf = (at) => `series-${at % COLOURS} round-${Math.floor(at / COLOURS) % 3}`;
 
 /** @param {ComponentProps} props */
 export function Chart({ props }) {
   const chart = useMemo(() => readChart(props), [props]);
   const [asTable, setAsTable] = useState(false);
-  const { type, title, axis, labels, series } = chart;
-  const table = useMemo(() => ({
-    columns: [axis, ...series.map(({ name }) => name)].map((label, key) => ({ key, label })),
-    rows: labels.map((label, at) => [label, ...series.map(({ values }) => (isNaN(values[at]) ? "" : values[at]))]),
-  }), [chart]);
-
+  const { type, title, series, columns, omitted, facts } = chart;
   return html`
     <${Heading} title=${title || series.map(({ name }) => name).join(", ")}>
       <button type="button" class="button quiet" onClick=${() => setAsTable(!asTable)}>
         ${asTable ? "Show chart" : "Show data"}
       </button>
     <//>
-    ${asTable ? html`<${Table} props=${table} />` : html`<${Plot} chart=${chart} />`}
+    ${asTable ? html`<${Grid} columns=${columns} label=${title} />` : html`<${Plot} chart=${chart} />`}
     ${!asTable && series.length > 1 && html`
       <ul class="legend muted" aria-label="Series of the ${type} chart">
         ${series.map(({ name }, at) => html`<li><i class="swatch ${colourOf(at)}" />${name}</li>`)}
-      </ul>`}`;
+      </ul>`}
+    ${!asTable && omitted.length > 0 && html`<p class="muted" role="note">Not drawn: ${omitted.join("; ")}.</p>`}
+    <${Facts} facts=${facts} />`;
 }
 
 /** Drawn at its real width, so that text keeps its size on a phone. @param {{chart: ChartData}} props */
@@ -50,21 +47,20 @@ function Plot({ chart }) {
     return () => observer.disconnect();
   }, []);
 
-  const ticks = ticksOf(chart);
-  const [least, most] = [ticks[0], ticks[ticks.length - 1]];
-  const left = Math.max(...ticks.map((tick) => brief.format(tick).length)) * CHARACTER_WIDTH + 12;
+  const { ticks, left, shown, depth } = useMemo(() => {
+    const ticks = ticksOf(chart);
+    const margin = widest(ticks.map(({ text }) => text)) + 12;
+    const { depth } = labelsOf(chart, Math.max(width - margin, 1));
+    // The first slanted label reaches to the left of its bar.
+    const left = Math.max(margin, depth - (width - depth) / labels.length / 2 + 4);
+    return { ticks, left, ...labelsOf(chart, Math.max(width - left, 1)) };
+  }, [chart, width]);
+  const [least, most] = [ticks[0].value, ticks[ticks.length - 1].value];
   const band = Math.max(width - left, 1) / labels.length;
   /** @param {number} at */
   const x = (at) => left + band * (at + 0.5);
   /** @param {number} value */
   const y = (value) => BOTTOM - ((value - least) / (most - least)) * (BOTTOM - TOP);
-
-  // Every bar keeps its label, shortened, while there is room. A line can skip some and show the rest whole.
-  const longest = Math.min(Math.max(...labels.map(({ length }) => length)), 14) * CHARACTER_WIDTH + 10;
-  const every = Math.ceil((type === "line" ? longest : Math.min(longest, NARROWEST_LABEL)) / band);
-  const room = Math.floor((band * every) / CHARACTER_WIDTH);
-  /** @param {string} label */
-  const shortened = (label) => ([...label].length > room ? `${[...label].slice(0, room - 1).join("")}…` : label);
 
   /** @param {Series} one @param {number} index */
   function bars({ values }, index) {
@@ -92,22 +88,27 @@ function Plot({ chart }) {
   return html`
     <div class="plot" ref=${frame} dir="ltr" onPointerMove=${point} onPointerDown=${point}
       onMouseLeave=${() => setPointed(-1)}>
-      <svg width=${width} height=${HEIGHT} role="img" aria-label=${name}>
+      <svg width=${width} height=${BOTTOM + LABELS_HEIGHT + depth} role="img" aria-label=${name}>
         ${pointed in labels && html`
           <rect class="pointed" x=${x(pointed) - band / 2} width=${band} y=${TOP} height=${BOTTOM - TOP} />`}
-        ${ticks.map((tick) => html`
-          <line x1=${left} x2=${width} y1=${y(tick)} y2=${y(tick)} />
-          <text x=${left - 8} y=${y(tick) + 4} text-anchor="end">${brief.format(tick)}</text>`)}
-        ${labels.map((label, at) => at % every === Math.floor((every - 1) / 2) && html`
-          <text x=${x(at)} y=${HEIGHT - 6} text-anchor="middle">${shortened(label)}</text>`)}
+        ${ticks.map(({ value, text }) => html`
+          <line x1=${left} x2=${width} y1=${y(value)} y2=${y(value)} />
+          <text class="tick" x=${left - 8} y=${y(value) + 4} text-anchor="end">${text}</text>`)}
+        ${shown.map(({ at, text }) => html`
+          <text class="label" text-anchor=${depth ? "end" : "middle"} transform=${depth
+            ? `translate(${x(at) + 4} ${BOTTOM + 14}) rotate(-${SLANT_DEGREES})`
+            : `translate(${x(at)} ${BOTTOM + 20})`}>${text}</text>`)}
         ${series.map((one, index) => html`
           <g class=${colourOf(index)}>${(type === "bar" ? bars : line)(one, index)}</g>`)}
       </svg>
       ${pointed in labels && html`
         <div class="tip" style=${side}>
           <strong>${labels[pointed]}</strong>
-          ${series.map(({ name, values }, index) => Number.isFinite(values[pointed]) && html`
-            <div><i class="swatch ${colourOf(index)}" />${name}<b>${full.format(values[pointed])}</b></div>`)}
+          ${series.map(({ name, cells: { [pointed]: cell } }, index) => html`
+            <div>
+              <i class="swatch ${colourOf(index)}" />${name}
+              <b>${typeof cell === "number" ? full.format(cell) : textOf(cell) || "–"}</b>
+            </div>`)}
         </div>`}
     </div>`;
 }

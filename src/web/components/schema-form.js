@@ -1,6 +1,7 @@
 import { html, useId, useLayoutEffect, useMemo, useState } from "../kit.js";
+import { directionOf } from "../ui/direction.js";
 import { useElement } from "../ui/hooks.js";
-import { entryOf, fieldsOf, readForm } from "./schema.js";
+import { choiceText, entryOf, fieldsOf, readForm } from "./schema.js";
 
 /** @import { Field, Json, Row } from "../types.js" */
 
@@ -9,16 +10,18 @@ const INPUT_TYPES = { date: "date", email: "email", uri: "url" };
 const LONG_TEXT = 120;
 
 /**
- * The fields of a tool's input. `onSubmit` is called only with input that passes their checks.
- * @param {{schema: Row, initial: Row, label?: string, locked?: boolean, focus?: boolean,
+ * The fields of a tool's input. `onSubmit` is called only with input that passes their checks. With `isCall`,
+ * `initial` is a whole input that is edited, rather than a form's first values.
+ * @param {{schema: Row, initial: Row, isCall?: boolean, label?: string, locked?: boolean, focus?: boolean,
  *   onSubmit: (input: Row) => void, children: unknown}} props
  */
-export function SchemaForm({ schema, initial, label, locked, focus, onSubmit, children }) {
-  const fields = useMemo(() => fieldsOf(schema), [schema]);
-  const [entries, setEntries] = useState(() => fields.map((field) => entryOf(field, initial)));
+export function SchemaForm({ schema, initial: given, isCall, label, locked, focus, onSubmit, children }) {
+  const [initial] = useState(given);
+  const fields = useMemo(() => fieldsOf(schema, isCall ? initial : undefined), []);
+  const [entries, setEntries] = useState(() => fields.map((field) => entryOf(field, initial, isCall)));
   const [checked, setChecked] = useState(false);
   const form = useElement();
-  const { input, errors } = readForm(fields, entries);
+  const { input, errors } = readForm(fields, entries, initial, isCall);
 
   /** @param {number} at */
   const focusField = (at) =>
@@ -45,7 +48,9 @@ export function SchemaForm({ schema, initial, label, locked, focus, onSubmit, ch
 }
 
 /** @param {{field: Field, entry: string, error?: string, onEntry: (entry: string) => void}} props */
-function Control({ field: { kind, label, required, schema, path }, entry, error, onEntry }) {
+function Control({ field, entry, error, onEntry }) {
+  const { kind, label, schema, path } = field;
+  const required = field.required && !field.group.length;
   const id = useId();
   // Decided once, so that the control does not change under the cursor.
   const [tall] = useState(
@@ -71,18 +76,20 @@ function Control({ field: { kind, label, required, schema, path }, entry, error,
         ${note}
       </div>`;
   }
+  const dir = kind === "json" ? "ltr" : directionOf(entry);
   const shared = { ...common, required, defaultValue: useMemo(() => entry, []) };
   const control = kind === "choice"
     ? html`
       <select ...${common} required=${required} value=${entry}>
         <option value="">${required ? "Choose…" : "None"}</option>
-        ${schema.enum.map((/** @type {Json} */ choice) => choice !== null && html`<option>${String(choice)}</option>`)}
+        ${schema.enum.map((/** @type {Json} */ choice) => choice !== null && html`
+          <option value=${choiceText(choice)}>${choiceText(choice)}</option>`)}
       </select>`
     : tall
-      ? html`<textarea class=${kind} rows=${kind === "json" ? 6 : 3} dir="auto" ...${shared} />`
+      ? html`<textarea class=${kind} rows=${kind === "json" ? 6 : 3} dir=${dir} ...${shared} />`
       : kind === "number"
         ? html`<input type="number" step="any" min=${schema.minimum} max=${schema.maximum} ...${shared} />`
-        : html`<input type=${INPUT_TYPES[schema.format] ?? "text"} dir="auto" autocomplete="off" ...${shared} />`;
+        : html`<input type=${INPUT_TYPES[schema.format] ?? "text"} dir=${dir} autocomplete="off" ...${shared} />`;
   return html`
     <div class="field ${tall ? "wide" : ""}">
       <div><label for=${id}>${label}</label>${!required && html`<span class="muted"> optional</span>`}</div>

@@ -1,11 +1,22 @@
 // Reading the loose data that models and APIs hand to components.
+import { Exact, stringifyJson } from "../client/json.js";
 import { html } from "../kit.js";
-import { Link } from "../ui/markdown.js";
+import { directionOf } from "../ui/direction.js";
+import { Link } from "../ui/widgets.js";
 
 /** @import { Json, Row } from "../types.js" */
 
 /** @param {unknown} value @returns {value is Row} */
-export const isRow = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+export const isRow = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Exact);
+
+/** The props, with those inside `data`. A map, since an object would put a key such as "2024" first.
+ * @param {Json} props @returns {Map<string, Json>} */
+export function settingsOf(props) {
+  const outer = Object.entries(props);
+  if (!isRow(props.data)) return new Map(outer);
+  return new Map([...Object.entries(props.data), ...outer.filter(([key]) => key !== "data")]);
+}
 
 /** `unit_price` and `unitPrice` both become "Unit price". @param {string} key */
 export function labelOf(key) {
@@ -14,40 +25,48 @@ export function labelOf(key) {
     .replace(/^./u, (first) => first.toUpperCase());
 }
 
-/** A number, or text that is one; else NaN. @param {unknown} value */
-export function numberOf(value) {
-  const number = typeof value === "number" || (typeof value === "string" && value.trim()) ? Number(value) : NaN;
-  return Number.isFinite(number) ? number : NaN;
-}
-
 /** @param {Json} value @returns {string} */
 export function textOf(value) {
   if (value === null || value === undefined) return "";
   if (typeof value === "boolean") return value ? "Yes" : "No";
-  if (Array.isArray(value)) return value.map(textOf).join(value.some(isRow) ? "\n" : ", ");
-  if (isRow(value)) return Object.entries(value).map(([key, inner]) => `${labelOf(key)}: ${textOf(inner)}`).join(", ");
-  return String(value);
+  /** @param {Json} inner */
+  const isNested = (inner) => isRow(inner) || Array.isArray(inner);
+  if (Array.isArray(value)) return value.map(textOf).join(value.some(isNested) ? "\n" : ", ");
+  if (!isRow(value)) return String(value);
+  return Object.entries(value)
+    .map(([key, inner]) => `${labelOf(key)}: ${isRow(inner) ? `(${textOf(inner)})` : textOf(inner)}`)
+    .join(", ");
 }
 
 /** Text, or a link if all of it is a web address. @param {{value: Json}} props */
 export function Value({ value }) {
   const text = textOf(value);
-  return /^https?:\/\/\S+$/.test(text) ? html`<${Link} href=${text}>${text}<//>` : text;
+  const content = /^https?:\/\/\S+$/.test(text) ? html`<${Link} href=${text}>${text}<//>` : text;
+  return html`<bdi dir=${directionOf(text)}>${content}</bdi>`;
 }
 
 /** @param {{title: Json, children?: unknown}} props */
-export const Heading = ({ title, children }) =>
-  (title || children) && html`
-    <div class="component-head"><h2 dir="auto">${textOf(title)}</h2>${children}</div>`;
-
-/** The list in `rows` or `data`, or the only list of an answer such as `{items: [...], total: 3}`.
- * @param {Json} props @returns {Json[]} */
-export function listOf(props) {
-  const data = props.rows ?? props.data ?? props;
-  const lists = isRow(data) ? Object.values(data).filter(Array.isArray) : [data].filter(Array.isArray);
-  if (lists.length !== 1) throw new Error("It needs one list of rows.");
-  return lists[0];
+export function Heading({ title, children }) {
+  const text = textOf(title);
+  return (text || children) && html`
+    <div class="component-head"><h2 dir=${directionOf(text)}>${text}</h2>${children}</div>`;
 }
 
-/** Every key that any row has, in order of first appearance. @param {Row[]} rows */
-export const keysOf = (rows) => [...new Set(rows.flatMap(Object.keys))];
+/** Names and values. `exact` is for a call that someone must judge: nothing in it is reworded or left out.
+ * @param {{facts: Row | [string, Json][], exact?: boolean}} props */
+export function Facts({ facts, exact }) {
+  const entries = Array.isArray(facts) ? facts : Object.entries(facts);
+  /** @param {Json} value */
+  function verbatim(value) {
+    const isText = typeof value === "string" && value.trim();
+    return html`<bdi dir=${isText ? directionOf(value) : "ltr"}>${isText ? value : stringifyJson(value)}</bdi>`;
+  }
+  return entries.length > 0 && html`
+    <dl class="facts">
+      ${entries.map(([key, value]) => html`
+        <div>
+          <dt>${exact ? key : labelOf(key)}</dt>
+          <dd>${exact ? verbatim(value) : html`<${Value} value=${value ?? "–"} />`}</dd>
+        </div>`)}
+    </dl>`;
+}

@@ -1,9 +1,10 @@
 import { listTools } from "../client/api.js";
-import { Facts } from "../components/card.js";
-import { SchemaForm } from "../components/schema-form.js";
+import { stringifyJson } from "../client/json.js";
+import { Facts } from "../components/values.js";
 import { html, useState } from "../kit.js";
+import { directionOf } from "./direction.js";
 import { useLoaded } from "./hooks.js";
-import { focusMessageBox } from "./widgets.js";
+import { focusMessageBox, Notice } from "./widgets.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
 /** @import { Decision, Interrupt, Row, ToolUse } from "../types.js" */
@@ -12,12 +13,13 @@ import { focusMessageBox } from "./widgets.js";
 export function Approval({ interrupt, conversation, trusted }) {
   const { id, reason, toolUse, approver } = interrupt;
   const [editing, setEditing] = useState(false);
+  // Loaded now, while the server is known to be there.
+  const form = useLoaded(() => import("../components/schema-form.js"), []);
   const decision = conversation.decisionOn(id);
   const mayApprove = trusted || approver !== "backend";
 
   /** @param {Decision} [answer] */
   function decide(answer) {
-    setEditing(false);
     conversation.decide(id, answer);
     if (conversation.busy) focusMessageBox();
   }
@@ -41,27 +43,38 @@ export function Approval({ interrupt, conversation, trusted }) {
     ? html`<span class="muted">The app that started this answer has to decide.</span>`
     : ownChoices;
 
+  /** @param {Row} input */
+  function approveEdited(input) {
+    const isChanged = stringifyJson(input) !== stringifyJson(toolUse.input);
+    decide({ approve: true, ...(isChanged && { input }) });
+  }
+
+  // The editor is only hidden once answered: after Undo, or if the server rejects a value, it has what was typed.
   return html`
     <div class="approval">
-      <div><strong>Approval needed</strong><p class="muted" dir="auto">${reason}</p></div>
-      ${editing
-        ? html`
-          <${Editor} toolUse=${toolUse} sessionId=${conversation.id}
-            onSubmit=${(/** @type {Row} */ input) => decide({ approve: true, input })}>
+      <div><strong>Approval needed</strong><p class="muted" dir=${directionOf(reason)}>${reason}</p></div>
+      ${editing && form.value && html`
+        <div hidden=${Boolean(decision)}>
+          <${Editor} Form=${form.value.SchemaForm} toolUse=${toolUse} sessionId=${conversation.id}
+            onSubmit=${approveEdited}>
             <button class="button primary" disabled=${conversation.busy}>Approve</button>
             ${button("Cancel", () => setEditing(false))}
-          <//>`
-        : html`<${Facts} facts=${decision?.input ?? toolUse.input} exact /><div class="buttons">${choices}</div>`}
+          <//>
+        </div>`}
+      ${editing && form.error && html`<${Notice} role="alert">The editor could not be loaded. Reload the page.<//>`}
+      ${(!editing || !form.value || decision) && html`
+        <${Facts} facts=${decision?.input ?? toolUse.input} exact /><div class="buttons">${choices}</div>`}
     </div>`;
 }
 
 /** Without the tool's schema, the input is edited as JSON.
- * @param {{toolUse: ToolUse, sessionId: string, onSubmit: (input: Row) => void, children: unknown}} props */
-function Editor({ toolUse, sessionId, onSubmit, children }) {
+ * @param {{Form: unknown, toolUse: ToolUse, sessionId: string, onSubmit: (input: Row) => void,
+ *   children: unknown}} props */
+function Editor({ Form, toolUse, sessionId, onSubmit, children }) {
   const { value: tools } = useLoaded(() => listTools(sessionId).catch(() => []), []);
   const schema = tools?.find(({ name }) => name === toolUse.name)?.inputSchema ?? {};
   return tools && html`
-    <${SchemaForm} schema=${schema} initial=${toolUse.input} onSubmit=${onSubmit} focus>
+    <${Form} schema=${schema} initial=${toolUse.input} isCall onSubmit=${onSubmit} focus>
       <div class="buttons">${children}</div>
     <//>`;
 }

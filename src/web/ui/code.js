@@ -1,3 +1,4 @@
+import { parseJson, stringifyJson } from "../client/json.js";
 import { html, useMemo } from "../kit.js";
 import { CopyButton } from "./widgets.js";
 
@@ -50,13 +51,13 @@ export function CodeBlock({ code, language = "", label }) {
 export function Data({ label, value }) {
   const data = parsed(value);
   if (typeof data === "string") return html`<${CodeBlock} label=${label} code=${data} />`;
-  return html`<${CodeBlock} label=${label} code=${JSON.stringify(data ?? null, null, 2)} language="json" />`;
+  return html`<${CodeBlock} label=${label} code=${stringifyJson(data ?? null, 2)} language="json" />`;
 }
 
 /** The object or array that a text holds, else the value itself. @param {unknown} value @returns {unknown} */
 export function parsed(value) {
   try {
-    return typeof value === "string" && /^\s*[[{]/.test(value) ? JSON.parse(value) : value;
+    return typeof value === "string" && /^\s*[[{]/.test(value) ? parseJson(value, true) : value;
   } catch {
     return value;
   }

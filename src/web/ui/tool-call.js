@@ -1,3 +1,4 @@
+import { Exact } from "../client/json.js";
 import { isClientTool } from "../client/pause.js";
 import { resultText } from "../client/transcript.js";
 import { Drawn } from "../components/registry.js";
@@ -25,8 +26,10 @@ function stateOf({ result, outcome, interrupt, started, running }) {
 const duration = (ms) => (ms < 1000 ? `${ms || "<1"} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 /** The input's plain values, as a hint of what the folded card holds. @param {Call} call */
-const gistOf = ({ input }) =>
-  Object.values(input).filter((value) => typeof value !== "object").join(", ").slice(0, 120);
+function gistOf({ input }) {
+  const gist = Object.values(input).filter((value) => typeof value !== "object" || value instanceof Exact).join(", ");
+  return gist.replace(/^(.{120}).+/su, "$1…");
+}
 
 /** A call's card, and under it the approval that it waits for or the component that it drew.
  * @param {{call: Call, conversation: Conversation, trusted: boolean}} props */
@@ -55,7 +58,8 @@ export function ToolCall({ call, conversation, trusted }) {
           ${conversation.pause.isForeign ? "The app that started this answer runs it." : "This page cannot run it."}
         </p>`}
       ${interrupt && !isClientTool(interrupt) && html`
-        <${Approval} key=${interrupt.id} interrupt=${interrupt} conversation=${conversation} trusted=${trusted} />`}
+        <${Approval} key=${interrupt.id} interrupt=${{ ...interrupt, toolUse: call }} conversation=${conversation}
+          trusted=${trusted} />`}
     </div>
     ${drawing && html`
       <${Drawn} key=${drawing.toolUseId} drawing=${drawing} attempt=${call.attempt} conversation=${conversation} />`}`;

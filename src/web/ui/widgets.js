@@ -1,5 +1,6 @@
 // Small controls that several views share.
 import { html, useEffect, useId, useLayoutEffect, useState } from "../kit.js";
+import { directionOf } from "./direction.js";
 import { useElement } from "./hooks.js";
 import { Icon } from "./icons.js";
 
@@ -17,6 +18,17 @@ export const RetryButton = ({ quiet, onClick }) => html`
   <button type="button" class="button ${quiet ? "quiet" : ""}" onClick=${onClick}>
     <${Icon} name="retry" />Retry
   </button>`;
+
+const SAFE_ADDRESS = /^(https?:\/\/|mailto:)/i;
+
+/** @param {{href: string, title?: string, children: ComponentChildren}} props */
+export const Link = ({ href, title, children }) =>
+  SAFE_ADDRESS.test(href) && URL.canParse(href)
+    ? html`<a href=${href} title=${title ?? href} target="_blank" rel="noopener noreferrer">${children}</a>`
+    : children;
+
+/** A table scrolls sideways before its cells get too narrow to read. Chinese is twice as wide. @param {string} text */
+export const cellClass = (text) => (text.replace(/[\u2e80-\ud7ff]/g, "..").length > 20 ? "long" : "short");
 
 /** For when the button that was pressed is about to go. On a phone it would raise the keyboard. */
 export function focusMessageBox() {
@@ -70,7 +82,10 @@ export function CopyButton({ text, label }) {
 export const Notice = ({ tone = "warning", icon = "alert", label, role, action, children }) => html`
   <div class="notice ${tone}" role=${role ?? (tone === "danger" ? "alert" : "note")}>
     <${Icon} name=${icon} />
-    <div class="notice-text">${label && html`<strong>${label}</strong>`}<div dir="auto">${children}</div></div>
+    <div class="notice-text">
+      ${label && html`<strong>${label}</strong>`}
+      <div dir=${typeof children === "string" ? directionOf(children) : "auto"}>${children}</div>
+    </div>
     ${action}
   </div>`;
 
