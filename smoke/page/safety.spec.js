@@ -11,6 +11,13 @@ const hostile = (url) =>
     `<a href="javascript:window.ran=true">tag</a> <iframe src="${url}"></iframe> <svg onload="window.ran=true"></svg>`,
     `text <code> <img/src="${url}/raw.png"/onerror="window.ran=true"// <b style="background:url(${url})">`,
     `<style>@import "${url}/style.css";</style><form action="${url}"><input name="password"></form>`,
+    `<br onload="window.ran=true"> &lt;img src=x onerror="window.ran=true"&gt; [tab](java&#9;script:window.ran=true)`,
+    "[used] ![linked](javascript:window.ran=true) [relative](//example.com)\n\n[used]: javascript:window.ran=true",
+    `| <img src="${url}/head.png"> |\n|-|\n| [cell](javascript:window.ran=true) | <img src="${url}/extra.png"> |`,
+    '```"><script>window.ran=true</script>\n</code><script>window.ran=true</script>\n```',
+    String.raw`\(\href{javascript:window.ran=true}{a}\) \(\includegraphics{${url}/tex.png}\) \(\id{message}{a}\)`,
+    String.raw`\(\style{background:url(${url})}{a}\) \(\colorbox{url(${url})}{a}\) \(\class{notice}{a}\)`,
+    String.raw`\[\text{<img src=x onerror="window.ran=true">} \ref{message} \label{message} \tag{1}\]`,
   ].join("\n\n");
 
 // With the policy off, the page's own sanitising has to hold alone.
@@ -46,6 +53,8 @@ for (const bypassCSP of [false, true]) {
       await expect(chat.log.locator("[data-component]")).toHaveCount(5);
       for (const fold of await chat.log.locator("summary").all()) await fold.click();
 
+      await expect(chat.answers.locator("math").first()).toContainText("onerror");
+      await expect(chat.log.locator(".markdown").locator("[id], [src], [href]:not(a), .notice")).toHaveCount(0);
       await expect(chat.links).toContainText("<script>");
       await expect(chat.answers.getByRole("paragraph").first()).toHaveText("<script>window.ran = true</script>");
       await expect(page.locator("#root").locator("script, style, iframe, [onerror], [onload], [onclick]")).toHaveCount(

@@ -25,9 +25,13 @@ export function steer(upstream) {
       think: (text) => then((response) => response.write(reasoningChunk(text))),
       say: (text) => then((response) => response.write([text].flat().map(openai.token).join(""))),
       fail: () => then((response) => response.end(openai.fail())),
-      /** `tools` are [name, input] pairs. */
+      /** `tools` are [name, input] pairs. An input that is a string is its JSON. */
       end(...tools) {
-        const asked = tools.map(([name, input = {}]) => ({ id: `call_${calls++}`, name, input }));
+        const asked = tools.map(([name, input = {}]) => ({
+          id: `call_${calls++}`,
+          name,
+          ...(typeof input === "string" ? { rawInput: input } : { input }),
+        }));
         return answer.close(asked.length ? "tool_use" : "end_turn", asked);
       },
       close: (stop, asked = []) =>
