@@ -187,6 +187,7 @@ impl Rejoin {
             call_log: settings.tools.tool_call_log.as_deref().map(CallLog::open).transpose()?,
             policies: Policies::new(settings, self.interventions, secrets.clone()).await?,
             tool_limit: ToolLimit::new(&settings.policies),
+            fitter: Default::default(),
             clock: Arc::default(),
             handing_over: CancellationToken::new(),
             ledger,

@@ -56,6 +56,7 @@
 
 mod agent;
 mod app;
+mod attachment;
 mod check;
 mod config;
 mod conversation;

@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     BYTES_PER_TOKEN, Turn,
     context::{self, ContextRules},
+    files,
     output::{Denied, OutputScreen},
     recall,
     reply::{Reply, ReplyBuilder},
@@ -68,14 +69,21 @@ impl Turn {
         let catalog = self.catalog().await;
         let tools = model.usable_tools(catalog.specs_for(&self.scope.context));
         let has_recall = catalog.has(recall::NAME) && !self.services.tools.has(recall::NAME);
+        let recall = has_recall.then_some(recall::NAME);
         let rules = ContextRules {
             max_messages: settings.history_max_messages.unwrap_or(usize::MAX),
             limits: self.limits,
             refused_reasoning: self.state.refused_reasoning,
             refused_prompts: &self.state.refused_prompts,
-            repair: Rules { model: &identity.to_string(), tools: &tools, recall: has_recall.then_some(recall::NAME) },
+            repair: Rules {
+                model: &identity.to_string(),
+                tools: &tools,
+                recall,
+                files_in_results: model.file_limits().in_results,
+            },
         };
         let (mut messages, extent) = context::build(&self.progress.history, &rules);
+        let files = files::fill(self, &mut messages, model, recall).await?;
         messages.extend(
             correction.iter().flat_map(|wrong| [Exchange::answering(&wrong.answer), Exchange::asking(&*wrong.request)]),
         );
@@ -91,7 +99,8 @@ impl Turn {
             output_format: self.output_schema.as_ref().and_then(|schema| schema.format.as_ref()),
             cache_key: (settings.prompt_cache == PromptCache::Auto).then_some(&cache_key),
         };
-        self.sent = extent;
+        (self.sent, self.files) = (extent, files);
+        self.sent.message_bytes = messages.iter().map(Exchange::bytes).sum();
         self.sent.fixed_bytes = Request { messages: &[], ..request }.bytes();
 
         span.set("gen_ai.provider.name", || identity.provider);
@@ -138,7 +147,7 @@ impl Turn {
         Err(ModelError::new(Fault::InvalidOutput, format!("The model's answer does not fit outputSchema: {problem}.")))
     }
 
-    fn model_name(&self) -> Option<String> {
+    pub(super) fn model_name(&self) -> Option<String> {
         self.model.as_ref().map(|model| model.identity.to_string())
     }
 

@@ -8,8 +8,8 @@ use super::{Closed, Halt, Outcome, Turn, state::Step};
 use crate::{
     conversation::{Ending, Failure, TurnRecord},
     protocol::{
-        Action, AgentEvent, AgentResult, Block, CallOutcome, Done, Event, Message, Role, StopReason, Submission,
-        TurnError, timestamp, wire_name,
+        Action, AgentEvent, AgentResult, Block, CallOutcome, Done, Event, Intervened, Message, Role, StopReason,
+        Submission, TurnError, timestamp, wire_name,
     },
     telemetry::metrics::METRICS,
 };
@@ -55,6 +55,7 @@ impl Turn {
         self.span.set_reply(&reply, stop_reason, progress.usage);
         progress.tools_used.sort();
         let paused_step = progress.step.iter().filter(|_| stop_reason == StopReason::Interrupt);
+        let on_files = progress.outline.interventions().filter(|told| told.name == Intervened::FILES);
         self.outbox.push(&Event::Done(Done {
             session_id: self.scope.session_id.clone().unwrap_or_default(),
             turn_id: self.id,
@@ -66,6 +67,7 @@ impl Turn {
             timestamp: timestamp(self.services.clock.now()),
             interrupts: paused_step.flat_map(Step::interrupts).cloned().collect(),
             components: std::mem::take(&mut progress.components),
+            notices: on_files.map(|told| told.reason.clone()).collect(),
         }));
         Ending::Stopped(stop_reason)
     }

@@ -6,7 +6,7 @@
 use super::{History, OLD_RESULT_MAX_BYTES, state::RefusedReasoning};
 use crate::{
     model::history::{self, Exchange, Included, Rules},
-    protocol::{Block, EventId},
+    protocol::{Block, EventId, FileKind},
 };
 
 /// A result is never cut shorter than this.
@@ -29,6 +29,7 @@ pub struct Extent {
     pub message_bytes: usize,
     /// Those of the system prompt and the tools.
     pub fixed_bytes: usize,
+    /// A text file counts as one.
     longest_result: usize,
     has_summary: bool,
     pub has_earlier_reasoning: bool,
@@ -70,12 +71,12 @@ pub fn build<'a>(history: &'a History, rules: &ContextRules) -> (Vec<Exchange<'a
     // Repair may add a message, so a window that looks as if it fits is measured again.
     let mut windows = (oldest..current).filter(|at| messages[*at].starts_turn()).map(from);
     let (start, sent) = windows.find(|(_, sent)| sent.len() <= rules.max_messages).unwrap_or_else(|| from(current));
-    let extent = Extent::of(&included[start..], current - start, &sent, rules.repair.model);
+    let extent = Extent::of(&included[start..], current - start, rules.repair.model);
     (sent, Extent { has_summary: summary.is_some(), ..extent })
 }
 
 impl Extent {
-    fn of(included: &[Included], earlier: usize, sent: &[Exchange], model: &str) -> Self {
+    fn of(included: &[Included], earlier: usize, model: &str) -> Self {
         let is_signed = |block: &Block| block.as_call().is_some_and(|call| call.extra_content.is_some());
         let has_reasoning = |Included { message, with_reasoning, .. }: &Included| {
             *with_reasoning
@@ -84,11 +85,12 @@ impl Extent {
         };
         let result_bytes = |included: &Included| {
             let results = included.message.content.iter().filter_map(Block::as_result);
-            results.map(|result| result.text().len().min(included.result_max_bytes)).max()
+            let text_files = included.message.files().filter(|file| file.kind() == FileKind::Text);
+            let lengths = results.map(|result| result.text().len()).chain(text_files.map(|file| file.size));
+            lengths.map(|bytes| bytes.min(included.result_max_bytes)).max()
         };
         Self {
             earlier,
-            message_bytes: sent.iter().map(Exchange::bytes).sum(),
             longest_result: included.iter().filter_map(result_bytes).max().unwrap_or(0),
             has_earlier_reasoning: included[..earlier].iter().any(has_reasoning),
             has_reasoning: included.iter().any(has_reasoning),

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     conversation::Node,
     model::history::FRAMING_BYTES,
-    protocol::{Block, Error, EventId, Message},
+    protocol::{Block, Error, EventId, File, FileInfo, Message},
 };
 
 /// What is sent of a result once it counts as old.
@@ -23,9 +24,9 @@ pub struct History {
     /// The message before the first of these; 0 if there is none.
     pub before: EventId,
     pub summary: Option<Summary>,
-    /// Messages up to this one are old: their results are cut, and their reasoning is left out.
+    /// Messages up to this one are old: their results and text files are cut, and their reasoning is left out.
     pub old_up_to: EventId,
-    /// `None` for a new session.
+    /// `None` outside any session.
     pub archive: Option<Arc<dyn Archive>>,
 }
 
@@ -47,6 +48,11 @@ pub trait Archive: Send + Sync {
 
     /// `false` if the session is gone.
     async fn keep_summary(&self, summary: &Summary) -> Result<bool, Error>;
+
+    async fn read_file(&self, id: &str) -> Result<Option<File>, Error>;
+
+    /// Only what a model gets of that file.
+    async fn read_for_model(&self, id: &str) -> Result<Option<Bytes>, Error>;
 }
 
 impl History {
@@ -82,6 +88,10 @@ impl History {
         self.unanswered().filter(|id| prompts.contains(id)).collect()
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.messages.iter().flat_map(|message| message.all_files())
+    }
+
     /// About what the messages take in a request.
     pub fn bytes(&self) -> usize {
         let max_bytes = |id: &EventId| if *id <= self.old_up_to { OLD_RESULT_MAX_BYTES } else { usize::MAX };
@@ -103,7 +113,10 @@ pub fn weigh(message: &Message, result_max_bytes: usize) -> usize {
     let bytes = |block: &Block| match block {
         Block::Text(text) => text.len(),
         Block::ToolUse(call) => call.name.len() + call.input.to_string().len(),
-        Block::ToolResult(result) => result.text().len().min(result_max_bytes),
+        Block::ToolResult(result) => {
+            result.text().len().min(result_max_bytes) + result.files().map(|file| file.weight(0)).sum::<usize>()
+        }
+        Block::File(file) => file.weight(result_max_bytes),
         Block::Reasoning(_) | Block::Unknown(_) => 0,
     };
     let page_context = message.metadata.as_ref().and_then(|metadata| metadata.page_context.as_ref());

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::Approval;
 use crate::{
+    attachment::Attachment,
     conversation::{Position, TurnKind, TurnRecord},
-    protocol::EventId,
+    protocol::{EventId, File},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +41,15 @@ pub struct Prompt {
     pub text: String,
     pub client_id: Option<String>,
     pub page_context: Option<Value>,
+    /// As they came. Once the request is admitted, they become `files`.
+    pub attachments: Vec<Attachment>,
+    pub files: Vec<File>,
+}
+
+impl Prompt {
+    pub fn file_ids(&self) -> impl Iterator<Item = &str> {
+        self.attachments.iter().map(Attachment::id).chain(self.files.iter().map(|file| file.info.file_id.as_str()))
+    }
 }
 
 /// Where new messages go.

@@ -8,6 +8,7 @@ mod call_plan;
 mod closing;
 mod context;
 mod definition;
+mod files;
 mod history;
 mod input;
 mod meter;
@@ -43,6 +44,7 @@ use tokio_util::sync::CancellationToken;
 pub use turn::{BYTES_PER_TOKEN, Halt, Outcome, Turn};
 
 use crate::{
+    attachment::Fitter,
     config::{Secrets, ToolSettings},
     intervention::{Policies, ToolLimit},
     protocol::{Clock, LedgerEntry},
@@ -57,6 +59,7 @@ pub struct Services {
     pub call_log: Option<CallLog>,
     pub policies: Policies,
     pub tool_limit: ToolLimit,
+    pub fitter: Fitter,
     pub secrets: Arc<Secrets>,
     pub clock: Arc<Clock>,
     /// For usage that no turn stores.

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
-use super::{Halt, Turn, reply::Reply, route::Route, state::RefusedReasoning, structured::Correction};
+use super::{
+    Halt, Turn, context::Limits, files::FileGuesses, reply::Reply, route::Route, state::RefusedReasoning,
+    structured::Correction,
+};
 use crate::{
     intervention::Subject,
     model::{Fault, ModelError},
@@ -22,6 +25,8 @@ const LONG_CONVERSATION_BYTES: usize = 8 << 10;
 struct Attempts {
     correction: Option<Correction>,
     tool_changes: usize,
+    files: FileGuesses,
+    limits_at_start: Limits,
     has_summarised: bool,
     /// One was refused for no known reason.
     was_refused: bool,
@@ -34,8 +39,8 @@ impl Turn {
         // After a recovery, the dead process's attempt may still be open.
         self.abandon_attempt("The process that was reading this reply stopped.");
         let Some(system) = Box::pin(self.review_system_prompt()).await else { return Ok(self.refuse()) };
-        let (mut route, mut attempts) = (Route::of(&self.agent, &self.services), Attempts::default());
-        let limits_at_start = self.limits;
+        let mut route = Route::of(&self.agent, &self.services);
+        let mut attempts = Attempts { limits_at_start: self.limits, ..Attempts::default() };
         let outcome = loop {
             let model = route.model();
             let error = match self.attempt(model.clone(), &system, &mut attempts.correction).await {
@@ -49,13 +54,18 @@ impl Turn {
                 continue;
             }
             self.take_back_guesses(&mut attempts);
+            self.take_back_file_guess(&mut std::mem::take(&mut attempts.files));
             let Some(pause) = route.after_failure(&error) else { break Err(Halt::failed(error.code(), message)) };
             if !Arc::ptr_eq(&model, &route.model()) {
-                self.limits = limits_at_start;
+                self.limits = attempts.limits_at_start;
             }
             sleep(pause).await;
         };
-        if self.limits != limits_at_start {
+        if outcome.is_ok() {
+            self.keep_file_guess(&attempts.files);
+            self.tell_of_missing_files();
+        }
+        if self.limits != attempts.limits_at_start {
             self.take_back_guesses(&mut attempts);
         }
         self.state.was_refused = attempts.was_refused || self.state.was_refused && self.progress.model_calls > 1;
@@ -79,7 +89,13 @@ impl Turn {
     fn change_request(&mut self, error: &ModelError, attempts: &mut Attempts) -> bool {
         let sent = self.sent;
         match error.fault {
-            Fault::Overflow => self.limits.shrink(&sent),
+            _ if self.guess_refused_files(error, &mut attempts.files) => true,
+            Fault::Overflow if self.limits.shrink(&sent) => true,
+            // Without that file, the rest may fit whole.
+            Fault::Overflow => {
+                self.limits = attempts.limits_at_start;
+                self.leave_out_largest_file(&mut attempts.files)
+            }
             Fault::StaleReasoning if sent.has_reasoning => self.leave_out_reasoning(),
             Fault::InvalidOutput => !std::mem::replace(&mut self.has_corrected, true),
             Fault::Tools => {

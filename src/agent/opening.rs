@@ -121,10 +121,15 @@ impl Turn {
         settled
     }
 
-    fn add_prompt(&mut self, Prompt { text, client_id, page_context }: Prompt) {
+    fn add_prompt(&mut self, Prompt { text, client_id, page_context, files, .. }: Prompt) {
         self.span.set_content("gen_ai.input.messages", || traced_text("user", &text));
         let metadata = Some(Metadata { client_id, page_context, ..Metadata::default() });
-        self.add_message(Arc::new(Message { metadata, ..Message::new(Role::User, vec![Block::Text(text)]) }));
+        let blocks = files.iter().map(|file| Block::File(file.info.clone()));
+        let content = blocks.chain([Block::Text(text)]).filter(|block| !block.is_blank()).collect();
+        // Whoever sends a file again wants it tried again.
+        self.state.refused_files.retain(|refused| files.iter().all(|file| file.info.file_id != refused.file_id));
+        self.outbox.keep_files(files);
+        self.add_message(Arc::new(Message { metadata, ..Message::new(Role::User, content) }));
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::{sync::Notify, task::yield_now, time::Instant};
 use super::{State, SummaryDue};
 use crate::{
     conversation::{Node, TurnRecord},
-    protocol::{Batch, Event, EventId, Framer, LedgerEntry, Submission, to_json},
+    protocol::{Batch, Event, EventId, File, Framer, LedgerEntry, Submission, to_json},
     telemetry::metrics::METRICS,
 };
 
@@ -33,6 +33,7 @@ struct Pending {
     /// What the open attempt has reported so far.
     open_usage: Option<Box<LedgerEntry>>,
     ledger: Vec<LedgerEntry>,
+    files: Vec<File>,
     state: Option<String>,
     closed: Option<Box<Closed>>,
     needs_disk: bool,
@@ -44,6 +45,7 @@ struct Pending {
 pub struct Parcel {
     pub batch: Batch,
     pub ledger: Vec<LedgerEntry>,
+    pub files: Vec<File>,
     pub state: Option<String>,
     pub closed: Option<Box<Closed>>,
     /// It has to reach the disk.
@@ -67,6 +69,7 @@ impl Outbox {
             framer,
             open_usage: None,
             ledger: Vec::new(),
+            files: Vec::new(),
             state: None,
             closed: None,
             needs_disk: false,
@@ -88,6 +91,11 @@ impl Outbox {
     /// It is stored with the next events.
     pub fn save(&self, state: &State) {
         self.0.pending.lock().state = Some(to_json(state));
+    }
+
+    /// They are stored with the next events, which name them. So no crash leaves one without the other.
+    pub fn keep_files(&self, files: Vec<File>) {
+        self.0.pending.lock().files.extend(files);
     }
 
     /// A later report of the same attempt replaces it.
@@ -113,6 +121,10 @@ impl Outbox {
     /// Returns once the events that were just pushed are on disk.
     pub async fn wait_for_disk(&self) {
         self.0.pending.lock().needs_disk = true;
+        self.wait_for_store().await;
+    }
+
+    pub async fn wait_for_store(&self) {
         let last = self.0.pending.lock().framer.last();
         while self.0.pending.lock().stored < last {
             self.0.wakes_turn.notified().await;
@@ -173,6 +185,7 @@ impl OutboxReader {
         Some(Parcel {
             batch,
             ledger: std::mem::take(&mut pending.ledger),
+            files: std::mem::take(&mut pending.files),
             state: pending.state.take(),
             closed: pending.closed.take(),
             is_durable,

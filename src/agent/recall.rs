@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 
 use super::{Archive, History};
 use crate::{
-    protocol::{Block, Error, EventId, Message, Role, Scope, as_text, clip},
-    tool::Tool,
+    protocol::{Block, Error, EventId, FileInfo, FileKind, Message, Role, as_text, clip},
+    tool::{Call, Definition, Failure, Handler, ToolFile},
 };
 
 pub const NAME: &str = "recall";
+const DESCRIPTION: &str = "Search the whole of this conversation, including the earlier messages and tool results that \
+    were summarised or cut. Use it before you say that you do not know something which the user said or a tool returned.";
 const MAX_WORDS: usize = 16;
 const MAX_PASSAGES: usize = 6;
 /// Passages overlap by half, so that no short phrase is cut in two.
@@ -27,21 +29,23 @@ pub struct Recall {
     part_bytes: usize,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Input {
     /// A few words that the passage holds
     query: Option<String>,
-    /// In place of a query: the id of a passage, or of a result that was cut, to read it in parts
+    /// In place of a query: the id of a passage, a file or a result that was cut, to read it
     id: Option<String>,
     /// With id: the byte to read from
     offset: Option<usize>,
 }
 
-/// A message's text, a call or a result.
+/// A message's text, a file, a call or a result.
 struct Entry {
     id: String,
     from: &'static str,
     text: String,
+    /// With an image or a PDF, `text` is only its name.
+    is_picture: bool,
 }
 
 #[derive(Serialize)]
@@ -56,36 +60,29 @@ struct Passage {
 }
 
 #[async_trait]
-impl Tool for Recall {
-    type Input = Input;
-
-    fn name(&self) -> &str {
-        NAME
-    }
-
-    fn description(&self) -> &str {
-        "Search the whole of this conversation, including the earlier messages and tool results that were summarised or \
-         cut. Use it before you say that you do not know something which the user said or a tool returned."
-    }
-
-    fn is_read_only(&self) -> bool {
-        true
-    }
-
-    async fn call(&self, Input { query, id, offset }: Input, _: &Scope) -> Result<Value, Error> {
-        match (id.filter(|id| !id.is_empty()), query.filter(|query| !query.trim().is_empty())) {
-            (Some(id), _) => self.read(&id, offset.unwrap_or(0)).await,
+impl Handler for Recall {
+    async fn run(&self, input: Value, call: &Call) -> Result<Value, Failure> {
+        let Input { query, id, offset } = serde_json::from_value(input).unwrap_or_default();
+        let found = match (id.filter(|id| !id.is_empty()), query.filter(|query| !query.trim().is_empty())) {
+            (Some(id), _) => self.read(&id, offset.unwrap_or(0), call).await,
             (None, Some(query)) => self.search(&query).await,
             (None, None) => Err("Give a query, or an id.".into()),
-        }
+        };
+        found.map_err(|error| Failure::Failed(error.to_string()))
     }
 }
 
 impl Recall {
-    pub fn new(history: &History, context_max_tokens: usize) -> Self {
+    pub fn definition(history: &History, context_max_tokens: usize) -> Definition {
         // An eighth of the context.
         let part_bytes = (context_max_tokens / 2).clamp(1000, 32_000);
-        Self { at_hand: history.messages.clone(), before: history.before, archive: history.archive.clone(), part_bytes }
+        let (at_hand, archive) = (history.messages.clone(), history.archive.clone());
+        Definition::with_input::<Input>(
+            NAME,
+            DESCRIPTION,
+            true,
+            Self { at_hand, before: history.before, archive, part_bytes },
+        )
     }
 
     async fn search(&self, query: &str) -> Result<Value, Error> {
@@ -107,14 +104,18 @@ impl Recall {
         Ok(found)
     }
 
-    async fn read(&self, id: &str, offset: usize) -> Result<Value, Error> {
+    async fn read(&self, id: &str, offset: usize, call: &Call) -> Result<Value, Error> {
         let mut found = None;
         self.visit(|entry, _| {
-            found = Some(entry.text).filter(|_| entry.id == id);
+            found = Some(entry).filter(|entry| entry.id == id);
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })
         .await?;
-        let whole = found.ok_or("Nothing in this conversation has that id.")?;
+        let Entry { text: whole, is_picture, .. } = found.ok_or("Nothing in this conversation has that id.")?;
+        if is_picture {
+            call.add_file(ToolFile::Kept(id.into())).ok_or("Images and PDFs cannot be shown here.")?;
+            return Ok(whole.into());
+        }
         let start = whole.floor_char_boundary(offset);
         let text = clip(&whole[start..], self.part_bytes);
         let mut part = json!({"text": text, "totalBytes": whole.len()});
@@ -124,13 +125,28 @@ impl Recall {
         Ok(part)
     }
 
+    async fn entry_of(&self, file: &FileInfo) -> Result<Entry, Error> {
+        let is_picture = file.kind() != FileKind::Text;
+        let text = match self.archive.as_ref().filter(|_| !is_picture) {
+            Some(archive) => {
+                String::from_utf8_lossy(&archive.read_for_model(&file.file_id).await?.unwrap_or_default()).into()
+            }
+            None => format!("The file {} ({})", file.name, file.media_type),
+        };
+        Ok(Entry { id: file.file_id.clone(), from: "file", text, is_picture })
+    }
+
     /// Goes through the path from its end. Says whether it came to the start.
     async fn visit(&self, mut visit: impl FnMut(Entry, bool) -> ControlFlow<()>) -> Result<bool, Error> {
         let (mut messages, mut before, mut is_at_hand) = (self.at_hand.clone(), self.before, true);
         let (mut bytes, mut results) = (0, None);
         loop {
             for message in messages.into_iter().rev() {
-                for entry in entries(&message, results.as_deref()) {
+                let mut entries = entries(&message, results.as_deref());
+                for file in message.all_files() {
+                    entries.push(self.entry_of(file).await?);
+                }
+                for entry in entries {
                     bytes += entry.text.len();
                     if visit(entry, is_at_hand).is_break() || bytes > MAX_SEARCHED_BYTES {
                         return Ok(false);
@@ -151,18 +167,26 @@ impl Recall {
 fn entries(message: &Message, next: Option<&Message>) -> Vec<Entry> {
     let seen = message.metadata.as_ref().and_then(|metadata| metadata.page_context.as_ref());
     let text = seen.map_or_else(|| message.text(), |seen| format!("{}\n(Looking at: {seen})", message.text()));
+    let text =
+        message.files().fold(text, |text, file| format!("{text}\n(Attached: {}, id {})", file.name, file.file_id));
     let from = if message.role == Role::User { "user" } else { "assistant" };
-    let mut entries = vec![Entry { id: message.tracking_id.clone(), from, text }];
+    let mut entries = vec![Entry { id: message.tracking_id.clone(), from, text, is_picture: false }];
     for call in message.calls().filter(|call| call.name != NAME) {
         let (id, input) = (&call.tool_use_id, call.exact_input());
         entries.push(Entry {
             id: format!("{id}.input"),
             from: "call",
             text: format!("{} {}", call.name, as_text(&input)),
+            is_picture: false,
         });
         let mut results = next.iter().flat_map(|next| &next.content).filter_map(Block::as_result);
         let result = results.find(|result| result.tool_use_id == *id);
-        entries.extend(result.map(|result| Entry { id: id.clone(), from: "result", text: result.text() }));
+        entries.extend(result.map(|result| Entry {
+            id: id.clone(),
+            from: "result",
+            text: result.text(),
+            is_picture: false,
+        }));
     }
     entries
 }

@@ -9,8 +9,9 @@ use super::{
     tool_run::{Finished, withheld},
 };
 use crate::{
+    attachment::plain_name,
     intervention::{Review, Subject, ToolCall},
-    protocol::{Action, Intervened, ResultStatus, Scope, Stage, ToolUse, as_text, is_blank},
+    protocol::{Action, File, FileKind, Intervened, ResultStatus, Scope, Stage, ToolUse, as_text, is_blank},
 };
 
 /// An opening as the policies left it.
@@ -68,8 +69,9 @@ impl Services {
         }
         // A policy's change may leave no schema, and the answer must not then go unchecked.
         let is_spoilt = output_schema.clone().is_some_and(|schema| OutputSchema::compile(schema).is_err());
-        let is_blocked =
-            screening.is_denied() || is_spoilt || opening.prompts().iter().any(|prompt| is_blank(&prompt.text));
+        let is_blocked = screening.is_denied()
+            || is_spoilt
+            || opening.prompts().iter().any(|prompt| is_blank(&prompt.text) && prompt.files.is_empty());
         Screened {
             is_continuation: matches!(opening, Opening::Responses(..) | Opening::Retry),
             opening: (!is_blocked).then_some(opening),
@@ -120,10 +122,32 @@ impl Screening<'_> {
     }
 
     async fn prompts(&mut self, prompts: &mut [Prompt]) {
-        for Prompt { text, page_context, .. } in prompts {
-            self.text(text).await;
+        for Prompt { text, page_context, files, .. } in prompts {
+            if !text.is_empty() {
+                self.text(text).await;
+            }
+            for file in files {
+                self.file(file).await;
+            }
             if let Some(page_context) = page_context {
                 self.json(page_context).await;
+            }
+        }
+    }
+
+    /// What a policy has changed is stored only as the policy left it.
+    async fn file(&mut self, file: &mut File) {
+        let mut name = file.info.name.clone();
+        self.text(&mut name).await;
+        if name != file.info.name {
+            let renamed = File::new(plain_name(&name), &file.info.media_type, file.content.clone());
+            *file = File { fitted: file.fitted.take(), ..renamed };
+        }
+        if file.info.kind() == FileKind::Text {
+            let mut text = String::from_utf8_lossy(file.for_model()).into_owned();
+            self.text(&mut text).await;
+            if text != *file.for_model() {
+                *file = File::new(file.info.name.clone(), &file.info.media_type, text.into());
             }
         }
     }

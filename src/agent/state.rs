@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ClientTool, InterruptResponse, Response};
+use super::{ClientTool, InterruptResponse, Response, files::RefusedFile};
 use crate::conversation::{OpenStep, Position, TurnKind};
 use crate::protocol::{
     Approver, Block, CallOutcome, Component, Context, EventId, Interrupt, Message, Metadata, Millis, Role, ToolResult,
@@ -49,6 +49,8 @@ pub struct State {
     /// Questions that were never answered, and without which the model took a request that it had refused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_prompts: Vec<EventId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_files: Vec<RefusedFile>,
     /// The newest message when a summary last failed while the user waited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary_failed_after: Option<EventId>,

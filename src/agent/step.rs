@@ -140,9 +140,10 @@ impl Turn {
 
     fn emit_result(
         &mut self,
-        Finished { call, tool, result, outcome, took, interventions, declined, client_id }: Finished,
+        Finished { call, tool, result, outcome, took, interventions, declined, client_id, files }: Finished,
     ) {
         let component = tool.and_then(|tool| tool.component(&call, &result));
+        self.outbox.keep_files(files);
         let (result, duration_ms) = (ResultBlock { tool_result: result }, took.as_millis() as u64);
         self.emit_interventions(interventions);
         self.emit(AgentEvent::AfterToolCall {

@@ -6,20 +6,23 @@ use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::{
     sync::mpsc,
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
     time::{Instant, timeout},
 };
 use tracing::Instrument;
 
-use super::{Approval, Services, Turn};
+use super::{Approval, Archive, Services, Turn};
 use crate::{
+    attachment::Attachment,
+    config::Attachments,
     intervention::{Subject, ToolCall},
     protocol::{
-        AgentEvent, CallOutcome, Declined, Intervened, ResultStatus, Scope, Stage, ToolEvent, ToolProgress, ToolResult,
-        ToolUse, as_text, clip, has_long_numbers, now, timestamp, with_digit_strings,
+        Action, AgentEvent, CallOutcome, Declined, File, FileKind, Intervened, ResultPart, ResultStatus, Scope, Stage,
+        ToolEvent, ToolProgress, ToolResult, ToolUse, as_text, clip, has_long_numbers, now, timestamp,
+        with_digit_strings,
     },
     telemetry::metrics::METRICS,
-    tool::{Call, Failure, LoggedCall, Mounted},
+    tool::{Call, Failure, LoggedCall, Mounted, ToolFile},
 };
 
 /// Progress beyond these is dropped.
@@ -44,13 +47,15 @@ pub struct Finished {
     pub declined: Option<Declined>,
     /// A front end's own id for the result that it gave.
     pub client_id: Option<String>,
+    /// Those that the result names.
+    pub files: Vec<File>,
 }
 
 impl Finished {
     pub fn ran(call: ToolUse, status: ResultStatus, value: Value) -> Self {
         let result = ToolResult::new(&call.tool_use_id, status, value);
-        let (tool, took, interventions, declined, client_id) = Default::default();
-        Self { call, tool, result, outcome: CallOutcome::Ran, took, interventions, declined, client_id }
+        let (tool, took, interventions, declined, client_id, files) = Default::default();
+        Self { call, tool, result, outcome: CallOutcome::Ran, took, interventions, declined, client_id, files }
     }
 
     pub fn refused(call: ToolUse, why: String) -> Self {
@@ -122,6 +127,25 @@ impl Services {
         Finished { interventions: review.interventions, ..finished }
     }
 
+    /// A file that cannot be used costs only itself.
+    async fn add_files(&self, finished: &mut Finished, given: Vec<ToolFile>, archive: Option<&dyn Archive>) {
+        for (number, file) in (1..).zip(given) {
+            let read = move || match file {
+                ToolFile::Image(data) => Attachment::read(None, None, &data),
+                ToolFile::Kept(id) => Ok(Attachment::Kept(id)),
+            };
+            let prepared = match spawn_blocking(read).await {
+                Ok(Ok(attachment)) => self.prepare(attachment, archive).await.ok().and_then(Result::ok),
+                _ => None,
+            };
+            // Text that comes this way has passed no policy.
+            finished.result.content.push(match prepared.filter(|file| file.info.kind() != FileKind::Text) {
+                Some(file) => ResultPart::File(finished.files.push_mut(file).info.clone()),
+                None => ResultPart::Text(format!("[image {number} not shown: it cannot be read]")),
+            });
+        }
+    }
+
     /// For the metrics and the call log.
     pub(super) fn log_call(&self, finished: &Finished, scope: &Scope, approval: Option<&Approval>) {
         let Finished { call, result, outcome, took, .. } = finished;
@@ -155,6 +179,7 @@ impl Turn {
     /// Emits each call's progress as it comes, and its result as it finishes.
     pub(super) async fn run_side_by_side(&mut self, calls: Vec<(ToolUse, Arc<Mounted>)>) {
         let (reports, mut progress) = mpsc::channel(PROGRESS_BACKLOG);
+        let takes_images = self.services.policies.attachments == Attachments::All && self.scope.session_id.is_some();
         for (call, tool) in calls {
             let (reports, id) = (reports.clone(), call.tool_use_id.clone());
             let progress = Arc::new(move |update| drop(reports.try_send((id.clone(), update))));
@@ -165,12 +190,14 @@ impl Turn {
                 span,
                 progress,
                 long_numbers,
+                files: takes_images.then(Default::default),
             };
+            let archive = self.progress.history.archive.clone();
             self.running.tools.push(tool.clone());
             self.running
                 .tasks
                 .get_or_insert_default()
-                .spawn(run(self.services.clone(), tool, call, context).in_current_span());
+                .spawn(run(self.services.clone(), tool, call, context, archive).in_current_span());
         }
         let mut reported = 0;
         while let Some(tasks) = &mut self.running.tasks {
@@ -215,7 +242,13 @@ impl Turn {
     }
 }
 
-async fn run(services: Arc<Services>, tool: Arc<Mounted>, call: ToolUse, context: Call) -> Finished {
+async fn run(
+    services: Arc<Services>,
+    tool: Arc<Mounted>,
+    call: ToolUse,
+    context: Call,
+    archive: Option<Arc<dyn Archive>>,
+) -> Finished {
     let (settings, span, began) = (&services.tool_settings, &context.span, Instant::now());
     span.set("gen_ai.tool.name", || call.name.clone());
     span.set("gen_ai.tool.call.id", || call.tool_use_id.clone());
@@ -242,7 +275,10 @@ async fn run(services: Arc<Services>, tool: Arc<Mounted>, call: ToolUse, context
 
     let value = if let Some(token) = &context.caller_token { token.redact_json(value) } else { value };
     let seen_as = ToolCall::new(&call, &tool);
-    let finished = services.review_result(call, &seen_as, status, services.cut_result(value), &context.scope).await;
+    let mut finished = services.review_result(call, &seen_as, status, services.cut_result(value), &context.scope).await;
+    if status == ResultStatus::Success && finished.interventions.iter().all(|told| told.action != Action::Deny) {
+        services.add_files(&mut finished, context.take_files(), archive.as_deref()).await;
+    }
     span.set_content("gen_ai.tool.call.result", || finished.result.text());
     if finished.result.is_error() {
         span.fail("tool_error");

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use super::{
     Agent, ClientTool, History, OutboxReader, OutputSchema, Services, State,
     context::{Extent, Limits},
+    files::{SentFiles, overfill},
     outbox::Outbox,
     progress::Progress,
     recall::{self, Recall},
@@ -63,6 +64,7 @@ pub struct Turn {
     pub(super) limits: Limits,
     /// What the latest request held.
     pub(super) sent: Extent,
+    pub(super) files: SentFiles,
     /// Four, or fewer if the model counted more tokens in that request.
     pub(super) bytes_per_token: f64,
     pub(super) outbox: Outbox,
@@ -97,6 +99,7 @@ impl Turn {
             progress: Progress::new(id, history, &state),
             limits: Limits::default(),
             sent: Extent::default(),
+            files: SentFiles::default(),
             bytes_per_token: BYTES_PER_TOKEN,
             continues: None,
             caller_token: None,
@@ -175,8 +178,8 @@ impl Turn {
             catalog = Arc::new(catalog.extended_by(self.state.client_tools.iter().cloned().map(define)));
         }
         if self.offers_recall(&catalog) {
-            let recall = Recall::new(&self.progress.history, self.agent.settings.context_max_tokens);
-            catalog = Arc::new(catalog.extended_by([Arc::new(Definition::of(recall))]));
+            let recall = Recall::definition(&self.progress.history, self.agent.settings.context_max_tokens);
+            catalog = Arc::new(catalog.extended_by([Arc::new(recall)]));
         }
         catalog
     }
@@ -187,8 +190,16 @@ impl Turn {
         // After a crash or a pause, the limits that led to a call are gone.
         let is_called = || self.progress.step.iter().any(|step| step.unfinished_tools().contains(&recall::NAME));
         self.agent.settings.history_max_messages.is_none()
-            && (history.is_partial() || history.old_up_to != 0 || self.limits != Limits::default() || is_called())
+            && (history.is_partial()
+                || self.has_too_many_files()
+                || history.old_up_to != 0
+                || self.limits != Limits::default()
+                || is_called())
             && catalog.offered_to(&self.scope.context).next().is_some()
+    }
+
+    fn has_too_many_files(&self) -> bool {
+        self.agent.models.iter().any(|model| overfill(self.progress.history.files(), model.file_limits()))
     }
 
     pub fn outbox_reader(&self) -> OutboxReader {

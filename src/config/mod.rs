@@ -111,7 +111,7 @@ pub struct ServerSettings {
     /// Turns that one user may run at once on this node [default: a quarter of the node's]
     #[arg(long, env, value_parser = count)]
     pub max_active_turns_per_user: Option<usize>,
-    /// Largest body of a request from the AI SDK or AG-UI; a node holds four times as much at once
+    /// Largest body of a request that has files or a whole conversation; a node holds four times as much at once
     #[arg(long, env, default_value = "33554432", value_parser = within(1..=1_usize << 30))]
     pub max_body_bytes: usize,
     /// Threads that serve requests and run turns [default: half the cores]
@@ -174,6 +174,14 @@ pub struct ToolSettings {
     pub alphavantage_api_key: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Attachments {
+    All,
+    Text,
+    None,
+}
+
 #[derive(Debug, Args)]
 pub struct PolicySettings {
     /// Tool calls that a session may make in any span of RATE_LIMIT_WINDOW_MS
@@ -185,6 +193,9 @@ pub struct PolicySettings {
     /// Turns that a user may start in a minute, on each node
     #[arg(long, env, default_value = "120", value_parser = within(NonZeroU32::MIN..=NonZeroU32::MAX))]
     pub rate_limit_turns_per_minute: NonZeroU32,
+    /// Which files users may attach [default: all, or text with a policy that reads input]
+    #[arg(long, env, ignore_case = true)]
+    pub attachments: Option<Attachments>,
     /// Comma-separated terms to block
     #[arg(long, env, hide_env_values = true, value_parser = list)]
     pub moderation_blocked_terms: Option<List>,

@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+    task::spawn_blocking,
+    time::{Instant, timeout, timeout_at},
 };
 use validator::Validate;
 
@@ -25,17 +26,21 @@ use crate::{
     protocol::{
         as_text, clip, fingerprint, from_stored, mark_long_numbers, mend_surrogates, nesting, with_digit_strings,
     },
-    session::Caller,
+    session::{Caller, Refusal},
     store::Idempotency,
 };
 
-/// The most that any route takes but those of the front ends, which post whole conversations.
+/// The most that any route takes but for files, and the whole conversations that front ends post.
 pub const SMALL_BODY_MAX_BYTES: usize = 1 << 20;
 const SMALL_BODIES_MAX_BYTES: usize = 256 << 20;
 /// All large bodies together may take as much as this many of the largest.
 const LARGEST_BODIES_AT_ONCE: usize = 4;
 /// For a body to arrive, and before that for a large one to be let in.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A large body gets a second more for each this many bytes that have come, so that a phone can send a photo.
+const SLOWEST_BYTES_PER_SECOND: usize = 64 << 10;
+/// Reading more than this on a serving thread would silence its streams.
+const READ_IN_PLACE_MAX_BYTES: usize = 64 << 10;
 /// A body that is too large is read on this far, since a client that is cut off mid-upload misses the refusal.
 const DISCARD_MAX_BYTES: usize = 16 << 20;
 /// The parser's own limit is one level short of this.
@@ -59,8 +64,20 @@ pub struct BodyBudget {
 
 /// A body's bytes, and its share of the budget.
 pub struct Received {
-    pub bytes: Vec<u8>,
-    pub share: Share,
+    bytes: Vec<u8>,
+    share: Share,
+}
+
+impl Received {
+    /// Gives what `read` makes of the bytes, with the share that covers it. Half an emoji in them has become text.
+    pub async fn read<T: Send + 'static>(
+        self,
+        read: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Share)> {
+        let is_small = self.bytes.len() <= READ_IN_PLACE_MAX_BYTES;
+        let read = move || Ok((read(&mend_surrogates(&self.bytes))?, self.share));
+        if is_small { read() } else { spawn_blocking(read).await.map_err(|_| Refusal::Draining)? }
+    }
 }
 
 #[derive(Default)]
@@ -76,7 +93,6 @@ impl BodyBudget {
         Self { small, large, large_max_bytes }
     }
 
-    /// Half an emoji in the body has become text.
     pub async fn receive(&self, request: Request, max_bytes: usize) -> Result<Received> {
         check_media_type(request.headers())?;
         let announced = request.body().size_hint().exact().map(|length| length as usize);
@@ -91,9 +107,6 @@ impl BodyBudget {
             outcome = self.read_large(&mut chunks, &mut body, announced.unwrap_or(max_bytes)).await;
         }
         if outcome? {
-            if let Cow::Owned(mended) = mend_surrogates(&body.bytes) {
-                body.bytes = mended;
-            }
             return Ok(body);
         }
         drop(body);
@@ -119,13 +132,17 @@ impl BodyBudget {
     async fn read_large(&self, chunks: &mut BodyDataStream, body: &mut Received, max_bytes: usize) -> Result<bool> {
         let permit = timeout(BODY_TIMEOUT, self.large.clone().acquire_many_owned(max_bytes as u32)).await;
         body.share.large = Some(permit.ok().and_then(std::result::Result::ok).ok_or_else(too_many_bodies)?);
-        let left = max_bytes - body.bytes.len();
-        body.bytes.reserve_exact(left);
-        let keep = |chunk: &[u8]| {
-            body.bytes.extend_from_slice(chunk);
-            Ok(())
-        };
-        timeout(BODY_TIMEOUT, read_until(chunks, left, keep)).await.map_err(|_| too_slow())?
+        body.bytes.reserve_exact(max_bytes - body.bytes.len());
+        let began = Instant::now();
+        while body.bytes.len() <= max_bytes {
+            let earned = Duration::from_secs((body.bytes.len() / SLOWEST_BYTES_PER_SECOND) as u64);
+            let deadline = (began + earned).min(Instant::now()) + BODY_TIMEOUT;
+            let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| too_slow())? else {
+                return Ok(true);
+            };
+            body.bytes.extend_from_slice(&chunk.map_err(|_| broken_off())?);
+        }
+        Ok(false)
     }
 }
 
@@ -138,7 +155,7 @@ async fn read_until(
     let mut length = 0;
     while length <= max_bytes {
         let Some(chunk) = chunks.next().await else { return Ok(true) };
-        let chunk = chunk.map_err(|_| ApiError::bad_request("The body broke off. Send it again."))?;
+        let chunk = chunk.map_err(|_| broken_off())?;
         length += chunk.len();
         keep(&chunk)?;
     }
@@ -154,8 +171,12 @@ fn check_media_type(headers: &HeaderMap) -> Result<()> {
     Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", error))
 }
 
+fn broken_off() -> ApiError {
+    ApiError::bad_request("The body broke off. Send it again.")
+}
+
 fn too_slow() -> ApiError {
-    let error = "The body took over 30 seconds to arrive. Send it again.";
+    let error = "The body took too long to arrive. Send it again.";
     ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", error)
 }
 
@@ -171,9 +192,17 @@ impl FromRequest<Arc<Api>> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self> {
-        let received = api.bodies.receive(request, SMALL_BODY_MAX_BYTES).await?;
-        let mut body: Value = parse_json(&received.bytes)?;
-        if let Cow::Owned(marked) = mark_long_numbers(&received.bytes) {
+        Ok(api.bodies.receive(request, SMALL_BODY_MAX_BYTES).await?.read(Self::read).await?.0)
+    }
+}
+
+impl Body {
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        if bytes.len() > SMALL_BODY_MAX_BYTES {
+            return Err(ApiError::too_large(SMALL_BODY_MAX_BYTES));
+        }
+        let mut body: Value = parse_json(bytes)?;
+        if let Cow::Owned(marked) = mark_long_numbers(bytes) {
             let mut exact: Value = parse_json(&marked)?;
             for place in EXACT_PLACES.into_iter().chain(STORED_PLACES) {
                 if let Some((rounded, exact)) = body.pointer_mut(place).zip(exact.pointer_mut(place)) {
@@ -184,9 +213,7 @@ impl FromRequest<Arc<Api>> for Body {
         }
         Ok(Self(body))
     }
-}
 
-impl Body {
     pub fn parse<T: DeserializeOwned + Validate>(&self) -> Result<T> {
         if !self.0.is_object() {
             return Err(ApiError::bad_request("The body must be a JSON object."));
@@ -200,7 +227,7 @@ impl Body {
     pub fn idempotency(mut self, caller: &Caller, headers: &HeaderMap) -> Result<Option<Idempotency>> {
         let Some(key) = idempotency_key(caller, headers)? else { return Ok(None) };
         self.0.sort_all_objects();
-        Ok(Some(Idempotency { key, body: fingerprint(&as_text(&self.0), 32) }))
+        Ok(Some(Idempotency { key, body: fingerprint(&*as_text(&self.0), 32) }))
     }
 }
 

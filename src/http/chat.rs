@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Api, Shared,
+    attachments::ChatBody,
     body::Body,
     error::{ApiError, Result},
     extract::{self, Query},
@@ -18,6 +19,7 @@ use super::{
     turn_request::{Addressing, ChatRequest},
 };
 use crate::{
+    agent::Prompt,
     outbound::encode_component,
     protocol::{Done, Event, EventId},
     session::{Caller, Ended, Refusal, Started, log_damage},
@@ -91,15 +93,21 @@ pub struct CursorHeader {
 
 impl Api {
     /// Also says whether the request asks for `background`.
-    async fn start(&self, caller: &Caller, headers: &HeaderMap, body: Body) -> Result<(Started, bool)> {
+    async fn start(&self, caller: &Caller, headers: &HeaderMap, body: ChatBody) -> Result<(Started, bool)> {
+        let ChatBody { body, attachments, share: _share } = body;
         let read = |body: &Body| {
             let asked: ChatRequest = body.parse()?;
             let (if_busy, is_background) = (asked.if_busy.unwrap_or_default(), asked.background.unwrap_or(false));
-            Ok(((asked.client_tools(), is_background, asked.opening(caller)?), if_busy))
+            let (client_tools, if_invalid) = (asked.client_tools(), asked.if_invalid.unwrap_or_default());
+            let opening = asked.opening(caller, attachments?)?;
+            for Prompt { text, attachments, .. } in opening.prompts() {
+                self.check_files(text, attachments).map_err(Refusal::from)?;
+            }
+            Ok(((client_tools, if_invalid, is_background, opening), if_busy))
         };
-        let (mut request, (client_tools, is_background, opening)) =
+        let (mut request, (client_tools, if_invalid, is_background, opening)) =
             self.turn_request(caller, headers, body, read).await?;
-        request.client_tools = client_tools;
+        (request.client_tools, request.if_invalid) = (client_tools, if_invalid);
         Ok((self.sessions.start(caller, request, &opening).await?, is_background))
     }
 
@@ -107,7 +115,7 @@ impl Api {
         &self,
         caller: Caller,
         headers: HeaderMap,
-        body: Body,
+        body: ChatBody,
         shape: fn(Done) -> T,
     ) -> Result<Response> {
         let (Started { session_id, secret, turn, mut cursor, .. }, is_background) =
@@ -142,11 +150,12 @@ impl Api {
         &self,
         caller: &Caller,
         headers: &HeaderMap,
-        body: Body,
+        body: ChatBody,
         query: StreamQuery,
     ) -> Result<Response> {
         let key = extract::idempotency_key(caller, headers)?;
-        let named = body.0["sessionId"].as_str().map(String::from).or(query.session_id).filter(|id| !id.is_empty());
+        let named =
+            body.body.0["sessionId"].as_str().map(String::from).or(query.session_id).filter(|id| !id.is_empty());
         let keyed = match &key {
             Some(key) => self.sessions.store.find_keyed(key).await?,
             None => None,
@@ -187,7 +196,7 @@ impl Api {
         (status = 202, description = "With `background`: the turn has started", body = Accepted),
     ),
 )]
-pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Response> {
+pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: ChatBody) -> Result<Response> {
     api.answer(caller, headers, body, |done| done).await
 }
 
@@ -201,7 +210,7 @@ pub async fn chat(State(api): Shared, caller: Caller, headers: HeaderMap, body: 
         (status = 202, description = "With `background`: the turn has started", body = Accepted),
     ),
 )]
-pub async fn api_chat(api: Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Response> {
+pub async fn api_chat(api: Shared, caller: Caller, headers: HeaderMap, body: ChatBody) -> Result<Response> {
     chat(api, caller, headers, body).await
 }
 
@@ -215,7 +224,7 @@ pub async fn api_chat(api: Shared, caller: Caller, headers: HeaderMap, body: Bod
         (status = 202, description = "With `background`: the turn has started", body = Accepted),
     ),
 )]
-pub async fn ask(State(api): Shared, caller: Caller, headers: HeaderMap, body: Body) -> Result<Response> {
+pub async fn ask(State(api): Shared, caller: Caller, headers: HeaderMap, body: ChatBody) -> Result<Response> {
     api.answer(caller, headers, body, |done| Answered { answer: done.reply.clone(), done }).await
 }
 
@@ -236,7 +245,7 @@ pub async fn stream(
     caller: Caller,
     headers: HeaderMap,
     Query(query): Query<StreamQuery>,
-    body: Body,
+    body: ChatBody,
 ) -> Result<Response> {
     if extract::header_text(&headers, "last-event-id").is_some() {
         return Box::pin(api.resume_post(&caller, &headers, body, query)).await;

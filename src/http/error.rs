@@ -9,6 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
+    attachment::FileError,
     protocol::{EventId, TurnError},
     session::Refusal,
     store::StoreError,
@@ -124,8 +125,12 @@ impl From<Refusal> for ApiError {
             Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Refusal::NoMessage => (StatusCode::NOT_FOUND, "message_not_found"),
             Refusal::NoForm => (StatusCode::NOT_FOUND, "form_not_found"),
+            Refusal::InvalidInput(_) => (StatusCode::BAD_REQUEST, "invalid_input"),
             Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
-            Refusal::MessageTooLong => (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large"),
+            Refusal::File(FileError::Unsupported(..)) => (StatusCode::BAD_REQUEST, "unsupported_attachment"),
+            Refusal::MessageTooLong | Refusal::File(FileError::TextTooLong(_)) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "body_too_large")
+            }
             Refusal::NothingToRetry => (StatusCode::CONFLICT, "nothing_to_retry"),
             Refusal::NothingNew => (StatusCode::CONFLICT, "nothing_new"),
             Refusal::AlreadySubmitted => (StatusCode::CONFLICT, "already_submitted"),
@@ -140,7 +145,7 @@ impl From<Refusal> for ApiError {
             Refusal::OverBudget(_) => (StatusCode::TOO_MANY_REQUESTS, "budget_exceeded"),
             Refusal::TooManyTurns(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_turns"),
             Refusal::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "damaged_data"),
-            Refusal::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
+            Refusal::Overloaded | Refusal::File(FileError::Busy) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Refusal::Draining => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),
             Refusal::StoreFailed => (StatusCode::SERVICE_UNAVAILABLE, "store_failed"),
         };

@@ -30,7 +30,7 @@ use super::{
 use crate::{
     agent::Opening,
     protocol::{Context, clip},
-    session::{Caller, IfBusy, Refusal, Sessions, Trail, TurnRequest},
+    session::{Caller, Refusal, Sessions, Trail, TurnRequest},
     telemetry::Span,
     tool::{CallerToken, Mounted},
 };
@@ -98,17 +98,7 @@ impl ServerHandler for Tools {
             form: None,
         };
         let context = Some(self.context(&request)?);
-        let turn = TurnRequest {
-            session_id: None,
-            if_busy: IfBusy::Queue,
-            context,
-            agent: None,
-            output_schema: None,
-            client_tools: None,
-            idempotency: None,
-            trail,
-            caller_token: self.caller_token.clone(),
-        };
+        let turn = TurnRequest { context, trail, caller_token: self.caller_token.clone(), ..TurnRequest::default() };
         let result = match self.sessions.call_tool(&self.caller, turn, opening).await {
             Ok((result, _)) if result.is_error() => CallToolResult::error(vec![ContentBlock::text(result.text())]),
             Ok((result, _)) => CallToolResult::success(vec![ContentBlock::text(result.text())]),

@@ -4,6 +4,7 @@ mod access;
 mod ag_ui;
 mod agents;
 mod ai_sdk;
+mod attachments;
 mod body;
 mod chat;
 mod client_input;
@@ -11,6 +12,7 @@ mod connection;
 mod error;
 mod extract;
 mod feedback;
+mod files;
 mod frontend;
 mod history;
 mod jwt;
@@ -53,6 +55,7 @@ pub struct Api {
     sessions: Arc<Sessions>,
     access: Access,
     bodies: body::BodyBudget,
+    downloads: files::DownloadBudget,
     base_path: String,
     has_page: bool,
     components_dir: Option<PathBuf>,
@@ -73,6 +76,7 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(sessions::cancel))
         .routes(routes!(feedback::give, feedback::withdraw))
         .routes(routes!(feedback::list))
+        .routes(routes!(files::download))
         .routes(routes!(agents::list))
         .routes(routes!(usage::list))
         .routes(routes!(tools::list))
@@ -105,6 +109,7 @@ pub fn router(settings: &Settings, access: Access, sessions: Arc<Sessions>) -> R
         sessions,
         access,
         bodies: body::BodyBudget::new(settings.server.max_body_bytes),
+        downloads: Default::default(),
         base_path: base_path.clone(),
         has_page,
         components_dir: settings.server.components_dir.clone(),

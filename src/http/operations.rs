@@ -21,6 +21,7 @@ use super::{
     error::{ApiError, Result},
 };
 use crate::{
+    config::Attachments,
     protocol::{now, timestamp},
     session::{Caller, Refusal},
     telemetry::metrics::METRICS,
@@ -56,6 +57,9 @@ enum Database {
 pub struct ServerStatus {
     model: ModelStatus,
     caller: CallerStatus,
+    /// Which files a message may have: `all`, `text` or `none`.
+    #[schema(value_type = String)]
+    attachments: Attachments,
     version: &'static str,
 }
 
@@ -146,6 +150,7 @@ pub async fn status(State(api): Shared, caller: Caller) -> Json<ServerStatus> {
     Json(ServerStatus {
         model: ModelStatus { provider: model.identity.provider, id: model.identity.model.clone(), problem },
         caller: CallerStatus { trusted: caller.is_trusted(), user_id: caller.user_id().cloned() },
+        attachments: api.sessions.services.policies.attachments,
         version: env!("CARGO_PKG_VERSION"),
     })
 }

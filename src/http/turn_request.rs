@@ -1,31 +1,36 @@
 //! The body that asks for a turn, and the part of it that every way of asking shares.
 
 use axum::http::HeaderMap;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
-use validator::{Validate, ValidationError};
+use validator::Validate;
 
 use super::{
     Api,
-    body::Body,
+    attachments::PostedAttachment,
+    body::{Body, invalid_body},
     client_input::{PAGE_CONTEXT_MAX_BYTES, client_tools, is_empty},
     error::{ApiError, Result},
     extract,
 };
 use crate::{
     agent::{ClientTool, InterruptResponse, Opening, OutputSchema, Place, Prompt, Response},
+    attachment::Attachment,
     protocol::{Context, clip, is_blank, plain_text},
-    session::{Caller, IfBusy, TurnRequest},
+    session::{Caller, IfBusy, IfInvalid, TurnRequest},
 };
 
-/// Exactly one of `message`, `responses`, `regenerate` and `retry`.
+/// Exactly one of `message` (or `attachments`), `responses`, `regenerate` and `retry`.
 #[derive(Deserialize, Validate, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ChatRequest {
-    /// Text, not blank.
-    #[validate(custom(function = not_blank))]
+    /// Text. It may be blank or absent only beside `attachments`.
     message: Option<String>,
+    /// Images, PDFs and text files: up to 10, of 20 MiB in all.
+    #[schema(value_type = Option<Vec<PostedAttachment>>)]
+    #[expect(dead_code, reason = "they are read apart from the rest")]
+    attachments: Option<IgnoredAny>,
     /// A response to each open interrupt.
     responses: Option<Vec<PostedResponse>>,
     /// Answer a user's message again, on a new branch: `fromMessage`, or else the last one.
@@ -40,6 +45,7 @@ pub struct ChatRequest {
     #[schema(value_type = Option<Vec<Object>>)]
     client_tools: Option<Value>,
     pub if_busy: Option<IfBusy>,
+    pub if_invalid: Option<IfInvalid>,
     /// On `/chat`: answer 202 as soon as the turn has started.
     pub background: Option<bool>,
 }
@@ -84,10 +90,6 @@ pub struct Addressing {
     output_schema: Option<Value>,
 }
 
-fn not_blank(text: &str) -> std::result::Result<(), ValidationError> {
-    if is_blank(text) { Err(ValidationError::new("blank").with_message("must not be blank".into())) } else { Ok(()) }
-}
-
 fn null_is_a_value<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Value>, D::Error> {
     Value::deserialize(from).map(Some)
 }
@@ -104,11 +106,20 @@ impl ChatRequest {
         self.client_tools.as_ref().map(|listed| client_tools(listed, "inputSchema"))
     }
 
-    pub fn opening(self, caller: &Caller) -> Result<Opening> {
+    pub fn opening(self, caller: &Caller, attachments: Vec<Attachment>) -> Result<Opening> {
         let (regenerates, retries) = (self.regenerate.unwrap_or(false), self.retry.unwrap_or(false));
-        match (self.message, self.responses, regenerates, retries, self.from_message) {
+        let message = self.message.or((!attachments.is_empty()).then(String::new));
+        match (message, self.responses, regenerates, retries, self.from_message) {
+            (Some(text), ..) if is_blank(&text) && attachments.is_empty() => {
+                Err(invalid_body("message: must not be blank"))
+            }
             (Some(text), None, false, false, edited) => Ok(Opening::Messages {
-                prompts: vec![Prompt { text, client_id: None, page_context: checked_page_context(self.page_context)? }],
+                prompts: vec![Prompt {
+                    text: if is_blank(&text) { String::new() } else { text },
+                    attachments,
+                    page_context: checked_page_context(self.page_context)?,
+                    ..Prompt::default()
+                }],
                 place: edited.map_or(Place::End, Place::InPlaceOf),
                 outputs: Vec::new(),
             }),
@@ -194,10 +205,10 @@ impl Api {
                     context,
                     agent,
                     output_schema,
-                    client_tools: None,
                     idempotency,
                     trail,
                     caller_token,
+                    ..TurnRequest::default()
                 },
                 asked,
             ))

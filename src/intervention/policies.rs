@@ -10,7 +10,7 @@ use super::{
     moderation::Moderation, webhook::Webhook,
 };
 use crate::{
-    config::{Secrets, Settings, StartError},
+    config::{Attachments, Secrets, Settings, StartError},
     outbound,
     protocol::{Action, Approver, Intervened, Scope, Stage, clip, texts},
     tool::{Catalog, Mounted},
@@ -20,6 +20,7 @@ const REASON_MAX_BYTES: usize = 1000;
 const FAILED: &str = "The policy could not be applied.";
 
 pub struct Policies {
+    pub attachments: Attachments,
     policies: Vec<Arc<dyn Intervention>>,
     moderation: Option<Arc<Moderation>>,
     approval: Option<Arc<ApprovalPolicy>>,
@@ -68,8 +69,13 @@ impl Policies {
         policies.extend(Guardrail::new(settings).await.map(|policy| Arc::new(policy) as _));
         policies.extend(Webhook::new(&settings.policies).map(|policy| Arc::new(policy) as _));
         policies.extend(custom);
+        // No policy can read an image or a PDF, which would otherwise be a way around them.
+        let is_input_read =
+            policies.len() > usize::from(moderation.is_some() && !settings.policies.moderation_scope.input);
+        let attachments = if is_input_read { Attachments::Text } else { Attachments::All };
+        let attachments = settings.policies.attachments.unwrap_or(attachments);
         policies.extend(approval.clone().map(|policy| policy as _));
-        Ok(Self { policies, moderation, approval, timeout: settings.policies.policy_timeout_ms, secrets })
+        Ok(Self { attachments, policies, moderation, approval, timeout: settings.policies.policy_timeout_ms, secrets })
     }
 
     pub async fn review(&self, mut subject: Subject<'_>, scope: &Scope) -> Review {

@@ -105,9 +105,13 @@ fn cache_mark() -> Value {
     json!({"type": "ephemeral"})
 }
 
-fn message(exchange: &Exchange, is_marked: bool) -> Message {
-    let content = exchange.up_to_last_output().iter().filter_map(|part| match part {
+fn block(part: &Part) -> Option<Value> {
+    match part {
         Part::Text(text) => Some(json!({"type": "text", "text": text})),
+        Part::File(file) => {
+            let source = json!({"type": "base64", "media_type": file.media_type(), "data": file.base64()});
+            Some(json!({"type": if file.is_image() { "image" } else { "document" }, "source": source}))
+        }
         Part::Reasoning(Reasoning { redacted_content: Some(data), .. }) => {
             Some(json!({"type": "redacted_thinking", "data": data}))
         }
@@ -115,11 +119,16 @@ fn message(exchange: &Exchange, is_marked: bool) -> Message {
             signature.as_ref().map(|signature| json!({"type": "thinking", "thinking": text, "signature": signature}))
         }
         Part::Call { id, name, input, .. } => Some(json!({"type": "tool_use", "id": id, "name": name, "input": input})),
-        Part::Result { id, text, is_error } => {
-            Some(json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}))
+        Part::Result { id, text, is_error, more } => {
+            let blocks = [json!({"type": "text", "text": text})].into_iter().chain(more.iter().filter_map(block));
+            let content = if more.is_empty() { json!(text) } else { blocks.collect() };
+            Some(json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error}))
         }
-    });
-    let mut content: Vec<_> = content.collect();
+    }
+}
+
+fn message(exchange: &Exchange, is_marked: bool) -> Message {
+    let mut content: Vec<_> = exchange.up_to_last_output().iter().filter_map(block).collect();
     if let Some(last) = content.last_mut().filter(|_| is_marked) {
         last["cache_control"] = cache_mark();
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{
-    Api, Chunks, Fault, Identity, ModelError, Request, ToolSpec,
+    Api, Chunks, Fault, FileLimits, Identity, ModelError, Request, ToolSpec,
     anthropic::Anthropic,
     bedrock::Bedrock,
     family::{ApiKind, Control, Family},
@@ -64,6 +64,10 @@ impl Model {
 
     pub fn thinking_tags(&self) -> Tags {
         self.family.lock().thinking_tags
+    }
+
+    pub fn file_limits(&self) -> FileLimits {
+        self.family.lock().files
     }
 
     pub fn output_limit(&self, request: &Request) -> i32 {

@@ -52,6 +52,9 @@ pub struct Done {
     pub interrupts: Vec<Interrupt>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Component>,
+    /// For the user: which files the model did not get, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
 }
 
 /// The `error` event, which closes a turn that failed.
@@ -272,6 +275,9 @@ pub struct Intervened {
 }
 
 impl Intervened {
+    /// The name under which the user is told of a file that the model did not get.
+    pub const FILES: &str = "attachments";
+
     pub fn new(name: &str, stage: Stage, action: Action, reason: String) -> Self {
         Self { name: name.into(), stage, action, reason, tool_use_id: None, failed: false }
     }

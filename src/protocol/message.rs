@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::{
-    Usage, as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, restored, rounded, with_digit_strings,
+    FileInfo, Usage, as_text, has_long_numbers, long_numbers, may_be_rounded, parse_exact, restored, rounded,
+    with_digit_strings,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -75,6 +76,7 @@ pub enum Block {
     Reasoning(Reasoning),
     ToolUse(ToolUse),
     ToolResult(ToolResult),
+    File(FileInfo),
     /// A kind that only a later version knows. It is kept and passed on, but not sent to a model.
     #[serde(untagged)]
     #[schema(value_type = Object)]
@@ -134,6 +136,7 @@ pub enum ResultStatus {
 pub enum ResultPart {
     Text(String),
     Json(Value),
+    File(FileInfo),
     /// A kind that only a later version knows.
     #[serde(untagged)]
     #[schema(value_type = Object)]
@@ -153,9 +156,19 @@ impl Message {
         self.content.iter().filter_map(Block::as_call)
     }
 
+    /// Those that the user attached.
+    pub fn files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.content.iter().filter_map(|block| if let Block::File(file) = block { Some(file) } else { None })
+    }
+
+    /// With those in its tools' results.
+    pub fn all_files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.files().chain(self.content.iter().filter_map(Block::as_result).flat_map(ToolResult::files))
+    }
+
     /// Something the user said, as opposed to the tool results that share the role.
     pub fn is_prompt(&self) -> bool {
-        self.role == Role::User && self.content.iter().any(|block| block.as_text().is_some())
+        self.role == Role::User && self.content.iter().any(|block| matches!(block, Block::Text(_) | Block::File(_)))
     }
 
     pub fn starts_turn(&self) -> bool {
@@ -201,7 +214,7 @@ impl Block {
             Self::Reasoning(reasoning) => {
                 is_blank(&reasoning.text) && !reasoning.is_signed() && reasoning.extra_content.is_none()
             }
-            Self::ToolUse(_) | Self::ToolResult(_) | Self::Unknown(_) => false,
+            Self::ToolUse(_) | Self::ToolResult(_) | Self::File(_) | Self::Unknown(_) => false,
         }
     }
 }
@@ -265,11 +278,16 @@ impl ToolResult {
     }
 
     pub fn text(&self) -> String {
-        let parts = self.content.iter().map(|part| match part {
-            ResultPart::Text(text) => Cow::from(text),
-            ResultPart::Json(json) | ResultPart::Unknown(json) => json.to_string().into(),
+        let parts = self.content.iter().filter_map(|part| match part {
+            ResultPart::Text(text) => Some(Cow::from(text)),
+            ResultPart::Json(json) | ResultPart::Unknown(json) => Some(json.to_string().into()),
+            ResultPart::File(_) => None,
         });
         parts.collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.content.iter().filter_map(|part| if let ResultPart::File(file) = part { Some(file) } else { None })
     }
 
     /// The result as data: text that holds JSON is parsed, and its long numbers become strings.

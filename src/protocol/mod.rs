@@ -5,6 +5,7 @@ mod context;
 mod digits;
 mod event;
 mod feedback;
+mod file;
 mod json;
 mod message;
 mod search;
@@ -20,6 +21,7 @@ pub use digits::{
 };
 pub use event::*;
 pub use feedback::{Feedback, Rating};
+pub use file::{File, FileInfo, FileKind, PDF};
 pub use json::{as_text, at_path, exact_json, from_stored, mend_surrogates, nesting, texts, to_json};
 pub use message::*;
 pub use search::{fold, search_text};

@@ -6,8 +6,8 @@ use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Caller, IfBusy, Intent, Refusal, Sessions, Started, TurnRequest, begin::Beginning, control::Signal, live::TurnEnds,
-    queue::Ticket, state_of,
+    Caller, IfBusy, IfInvalid, Intent, Refusal, Sessions, Started, TurnRequest, attachments::Prepared,
+    begin::Beginning, control::Signal, live::TurnEnds, queue::Ticket, state_of,
 };
 use crate::{
     agent::{Base, Opening, Screened, State},
@@ -39,6 +39,7 @@ struct Admission<'a> {
     has_cancelled: bool,
     /// Kept, so that the policies are not asked twice about one opening.
     screened: Option<(Opening, Screened)>,
+    files: Prepared,
 }
 
 /// What one look found.
@@ -64,8 +65,13 @@ impl Sessions {
             if let Some(started) = admission.rejoin_by_key().await? {
                 return Ok(started);
             }
-            let opening = intent.opening(self, found.session.as_ref()).await?;
+            let mut opening = intent.opening(self, found.session.as_ref()).await?;
             admission.check(&opening, &found).await?;
+            if opening.prompts().iter().any(|prompt| !prompt.attachments.is_empty()) {
+                // Decoding is costly, so it counts as a turn. It comes before a cancel, since it may be refused.
+                admission.meter(&found.state)?;
+                Box::pin(admission.files.fill(self, found.session.as_ref(), &mut opening)).await?;
+            }
             if !found.is_free() {
                 admission.meet_busy(&found).await?;
             } else if let Some(started) = Box::pin(admission.begin(opening, &found)).await? {
@@ -103,6 +109,7 @@ impl<'a> Admission<'a> {
             is_metered: false,
             has_cancelled: false,
             screened: None,
+            files: Prepared::default(),
             sessions,
             caller,
             request,
@@ -160,6 +167,9 @@ impl<'a> Admission<'a> {
         }
         let agent = self.sessions.agent_for(self.caller, &self.request, opening, &found.state)?;
         self.sessions.check_opening(self.caller, &agent, opening, found.session.as_ref(), &found.state).await?;
+        if let (Opening::Responses(responses, _), IfInvalid::Reject) = (opening, self.request.if_invalid) {
+            self.sessions.check_edits(&agent, responses, &found.state).await?;
+        }
         self.sessions.check_budget(found.state.context.user_id.as_ref(), opening.kind()).await?;
         if self.sessions.is_draining() { Err(Refusal::Draining) } else { Ok(()) }
     }

@@ -3,10 +3,13 @@
 
 use std::sync::Arc;
 
+use unicode_segmentation::UnicodeSegmentation;
+
 use super::{Cursor, Refusal, Sessions, Started, TurnRequest, branch::Fork, runner::Runner, sent, slots::Slot};
 use crate::{
     agent::{Agent, Base, History, Opening, Screened, State, Turn},
     conversation::TurnKind,
+    protocol::is_blank,
     store::{Begin, Lease, Status, StoredSession, new_key},
 };
 
@@ -63,7 +66,7 @@ impl Beginning<'_> {
         };
         let history = match session {
             Some(session) => sessions.history(self.agent, session, base.position.message, self.opening.kind()).await?,
-            None => History::default(),
+            None => History { archive: Some(sessions.archive(key, &session_id)), ..History::default() },
         };
         let state = State { base: Some(base.position), ..self.state.clone() };
         let turn = Turn::new(
@@ -88,11 +91,18 @@ fn new_secret() -> Vec<u8> {
     [uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].iter().flat_map(|random| random.into_bytes()).collect()
 }
 
-/// The start of the first message, on one line.
-fn title(screened: &Screened) -> String {
+/// The start of the first message, on one line, or else the name of its file.
+fn title<'a>(screened: &'a Screened) -> String {
     let Some(prompt) = screened.opening.as_ref().and_then(|opening| opening.prompts().first()) else {
         return String::new();
     };
-    let words = prompt.text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.flat_map(|word| word.chars().chain([' '])).take(TITLE_MAX_CHARS).collect::<String>().trim_end().into()
+    let text = prompt.files.first().filter(|_| is_blank(&prompt.text)).map_or(&prompt.text, |file| &file.info.name);
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    // In many scripts a letter is several characters.
+    let letters = words.flat_map(|word| word.graphemes(true).chain([" "]));
+    let within = |count: &mut usize, letter: &'a str| {
+        *count += letter.chars().count();
+        (*count <= TITLE_MAX_CHARS).then_some(letter)
+    };
+    letters.scan(0, within).collect::<String>().trim_end().into()
 }

@@ -3,7 +3,7 @@
 use super::{Caller, Refusal, Sessions};
 use crate::{
     agent::{Agent, Approval, InterruptResponse, Opening, Place, Response, State},
-    protocol::{AgentEvent, Context, Event, Interrupt},
+    protocol::{AgentEvent, Context, Event, Interrupt, rounded},
     store::{Status, StoredSession},
 };
 
@@ -49,6 +49,24 @@ impl Sessions {
             return Ok(());
         }
         tree.named(tracking_id).await.map(drop)
+    }
+
+    pub(super) async fn check_edits(
+        &self,
+        agent: &Agent,
+        responses: &[InterruptResponse],
+        state: &State,
+    ) -> Result<(), Refusal> {
+        let catalog = agent.tools_among(self.services.tools.catalog().await);
+        for InterruptResponse { interrupt_id, response } in responses {
+            if let Response::Approve(Some(input)) = response
+                && let Some(open) = state.interrupts().find(|open| open.id == *interrupt_id)
+                && let Some(tool) = catalog.find(&open.tool_use.name, &state.context)
+            {
+                tool.check(&rounded(input.clone())).map_err(Refusal::InvalidInput)?;
+            }
+        }
+        Ok(())
     }
 
     async fn check_call(

@@ -1,15 +1,11 @@
 //! Reads the part of a path that a turn sends: its newest summary, and the messages after that.
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-
 use super::{Sessions, Tree, read_stored};
 use crate::{
-    agent::{Agent, Archive, BYTES_PER_TOKEN, History, OLD_RESULT_MAX_BYTES, Summary, weigh},
+    agent::{Agent, BYTES_PER_TOKEN, History, OLD_RESULT_MAX_BYTES, Summary, weigh},
     conversation::{Node, TurnKind},
-    protocol::{Error, EventId, to_json},
-    store::{Result, Store, StoredSession},
+    protocol::EventId,
+    store::{Result, StoredSession},
 };
 
 /// Bound one reading, however long it is since the last summary or since the user last spoke.
@@ -61,8 +57,7 @@ impl Sessions {
         }
         history.old_up_to = summary.as_ref().map_or(0, |summary| summary.written_after.min(last));
         history.summary = summary;
-        let session = StoredSession { state: String::new(), ..session.clone() };
-        history.archive = Some(Arc::new(StoredArchive { store: self.store.clone(), session }));
+        history.archive = Some(self.archive(session.overview.key, &session.overview.id));
         Ok(history)
     }
 }
@@ -122,23 +117,5 @@ impl Tree<'_> {
             }
         }
         Ok(None)
-    }
-}
-
-struct StoredArchive {
-    store: Arc<dyn Store>,
-    session: StoredSession,
-}
-
-#[async_trait]
-impl Archive for StoredArchive {
-    async fn read_up_to(&self, last: EventId) -> std::result::Result<Vec<Node>, Error> {
-        let page = Tree { store: &*self.store, session: &self.session }.nodes_up_to(last, 500, 1 << 20).await;
-        // The store's own words are for the log, and not for the model.
-        page.map_err(|error| super::Refusal::from(error).into())
-    }
-
-    async fn keep_summary(&self, summary: &Summary) -> std::result::Result<bool, Error> {
-        Ok(self.store.add_summary(self.session.overview.key, summary.last_message, &to_json(summary)).await?)
     }
 }

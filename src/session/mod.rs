@@ -1,6 +1,8 @@
 //! Sessions: who may start a turn and when, the tasks that run turns, and the cursors that read them.
 
 mod admit;
+mod archive;
+mod attachments;
 mod begin;
 mod branch;
 mod caller;
@@ -39,7 +41,7 @@ use live::LiveSessions;
 pub use page::{PAGE, PageSize};
 use queue::Queues;
 pub use refusal::Refusal;
-pub use request::{IfBusy, Intent, Started, Trail, TurnRequest};
+pub use request::{IfBusy, IfInvalid, Intent, Started, Trail, TurnRequest};
 pub use search::{Listing, Words};
 pub use sent::Sent;
 use slots::Slots;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{protocol::EventId, store::StoreError};
+use crate::{attachment::FileError, protocol::EventId, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -50,6 +50,10 @@ pub enum Refusal {
     CannotSwitch,
     #[error("The message's text is larger than 1 MiB. Send less.")]
     MessageTooLong,
+    #[error("{0}")]
+    InvalidInput(String),
+    #[error(transparent)]
+    File(#[from] FileError),
     #[error("{0}")]
     Invalid(&'static str),
     #[error("{0}")]

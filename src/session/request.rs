@@ -15,9 +15,11 @@ use crate::{
     tool::CallerToken,
 };
 
+#[derive(Default)]
 pub struct TurnRequest {
     pub session_id: Option<String>,
     pub if_busy: IfBusy,
+    pub if_invalid: IfInvalid,
     pub context: Option<Context>,
     pub agent: Option<String>,
     /// It is known to compile.
@@ -50,6 +52,17 @@ pub enum IfBusy {
     Queue,
     Reject,
     Cancel,
+}
+
+/// What to do when an approval brings input that does not fit the tool's schema.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum IfInvalid {
+    /// Refuse the call, and tell the model.
+    #[default]
+    RefuseCall,
+    /// Reject the request, and leave the interrupts open.
+    Reject,
 }
 
 /// Ties a turn's logs and spans to the request that started it.

@@ -145,12 +145,12 @@ impl Runner {
 
     pub(super) fn pack(
         &mut self,
-        Parcel { batch, ledger, state, closed, is_durable }: Parcel,
+        Parcel { batch, ledger, files, state, closed, is_durable }: Parcel,
         begin: Option<Begin>,
     ) -> Arc<Write> {
         self.summary_due = closed.as_ref().and_then(|closed| closed.summary_due.clone()).map(Box::new);
         let (lease, turn, end) = (self.control.lease, self.control.turn, closed.map(|closed| to_end(*closed)));
-        Arc::new(Write { lease, turn, begin, batch, ledger, state, end, is_durable })
+        Arc::new(Write { lease, turn, begin, batch, ledger, files, state, end, is_durable })
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Tree, read_stored};
 use crate::{
-    agent::{Opening, Screened},
+    agent::{Opening, Prompt, Screened},
     conversation::Node,
     protocol::{EventId, fingerprint, to_json},
     store::{Label, Result, Select},
@@ -18,7 +18,7 @@ use crate::{
 pub struct Sent {
     #[serde(skip)]
     pub turn: EventId,
-    /// Of the text as it came, and as the policies left it: a client that has reloaded sends the second.
+    /// Of the text and files as it came, and as the policies left it: a client that has reloaded sends the second.
     digests: Vec<String>,
     #[serde(default, rename = "blocked", skip_serializing_if = "std::ops::Not::not")]
     pub was_blocked: bool,
@@ -29,16 +29,19 @@ fn label_name(client_id: &str) -> String {
 }
 
 /// Keyed with the session's secret, so that no table of digests can be made beforehand.
-fn digest(secret: &[u8], text: &str) -> String {
-    fingerprint(&format!("{secret:x?}{text}"), 16)
+fn digest<'a>(secret: &[u8], text: &str, file_ids: impl Iterator<Item = &'a str>) -> String {
+    fingerprint(&file_ids.fold(format!("{secret:x?}{text}"), |said, id| format!("{said}\0{id}")), 16)
 }
 
 /// The labels that remember an opening's ids.
 pub(super) fn labels(secret: &[u8], turn: EventId, opening: &Opening, screened: &Screened) -> Vec<Label> {
     let kept = screened.opening.as_ref().map_or(&[][..], Opening::prompts);
     let labels = opening.prompts().iter().enumerate().filter_map(|(index, prompt)| {
-        let mut digests: Vec<_> =
-            [prompt].into_iter().chain(kept.get(index)).map(|form| digest(secret, &form.text)).collect();
+        let mut digests: Vec<_> = [prompt]
+            .into_iter()
+            .chain(kept.get(index))
+            .map(|form| digest(secret, &form.text, form.file_ids()))
+            .collect();
         digests.dedup();
         let value = to_json(&Sent { turn, digests, was_blocked: screened.opening.is_none() });
         Some(Label { name: label_name(prompt.client_id.as_ref()?), turn, value })
@@ -51,7 +54,8 @@ impl Tree<'_> {
     pub async fn sent_under(self, ids: &[&str]) -> Result<HashMap<String, Vec<Sent>>> {
         let mut known = HashMap::<_, Vec<_>>::new();
         for node in self.select(Select::Named(ids)).await?.into_iter().filter(|node| node.message.is_prompt()) {
-            let digests = vec![digest(&self.session.secret, &node.message.text())];
+            let file_ids = node.message.files().map(|file| file.file_id.as_str());
+            let digests = vec![digest(&self.session.secret, &node.message.text(), file_ids)];
             known.insert(node.message.tracking_id.clone(), vec![Sent { turn: node.turn, digests, was_blocked: false }]);
         }
         let ids_by_name: HashMap<_, _> = ids.iter().map(|id| (label_name(id), *id)).collect();
@@ -66,8 +70,8 @@ impl Tree<'_> {
         Ok(known)
     }
 
-    pub fn had_text(self, sent: &Sent, text: &str) -> bool {
-        sent.digests.contains(&digest(&self.session.secret, text))
+    pub fn had_content(self, sent: &Sent, posted: &Prompt) -> bool {
+        sent.digests.contains(&digest(&self.session.secret, &posted.text, posted.file_ids()))
     }
 
     /// The message that it became. `None` if it was blocked, or if its turn is still running.

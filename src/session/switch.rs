@@ -38,6 +38,7 @@ impl Sessions {
             state: Some(session.state.clone()),
             end: Some(End::at(target)),
             ledger: Vec::new(),
+            files: Vec::new(),
             is_durable: true,
         });
         let is_stored = self.store.write(&write).await?;

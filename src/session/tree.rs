@@ -83,11 +83,11 @@ impl<'a> Tree<'a> {
         if last == 0 {
             return Ok(Vec::new());
         }
-        Ok(self.decode(self.store.path(self.key(), last, limit, max_bytes).await?))
+        Ok(decode(&self.session.overview.id, self.store.path(self.key(), last, limit, max_bytes).await?))
     }
 
     pub async fn select(self, select: Select<'_>) -> Result<Vec<Node>> {
-        Ok(self.decode(self.store.messages(self.key(), select).await?))
+        Ok(decode(&self.session.overview.id, self.store.messages(self.key(), select).await?))
     }
 
     pub async fn named(self, tracking_id: &str) -> std::result::Result<Node, Refusal> {
@@ -112,16 +112,15 @@ impl<'a> Tree<'a> {
         let records = self.store.turn_records(self.key(), first, last).await?;
         Ok(records.iter().filter_map(|json| read_stored(&self.session.overview.id, "turn", json)).collect())
     }
+}
 
-    fn decode(self, rows: Vec<StoredMessage>) -> Vec<Node> {
-        let session_id = &self.session.overview.id;
-        let node = |StoredMessage { id, parent, turn, tracking_id, message, components }| {
-            // A damaged message keeps its place, so that the path through it holds.
-            let empty = || Arc::new(Message { tracking_id, ..Message::new(Role::Assistant, Vec::new()) });
-            let components = components.and_then(|json| read_stored(session_id, "components", &json));
-            let message = read_stored(session_id, "message", &message).unwrap_or_else(empty);
-            Node { id, parent, turn, message, components: components.unwrap_or_default() }
-        };
-        rows.into_iter().map(node).collect()
-    }
+pub(super) fn decode(session_id: &str, rows: Vec<StoredMessage>) -> Vec<Node> {
+    let node = |StoredMessage { id, parent, turn, tracking_id, message, components }| {
+        // A damaged message keeps its place, so that the path through it holds.
+        let empty = || Arc::new(Message { tracking_id, ..Message::new(Role::Assistant, Vec::new()) });
+        let components = components.and_then(|json| read_stored(session_id, "components", &json));
+        let message = read_stored(session_id, "message", &message).unwrap_or_else(empty);
+        Node { id, parent, turn, message, components: components.unwrap_or_default() }
+    };
+    rows.into_iter().map(node).collect()
 }

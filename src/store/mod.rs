@@ -6,13 +6,14 @@ mod sql;
 use std::{ops::RangeInclusive, sync::Arc};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
     config::{StartError, StoreSettings},
     conversation::Position,
-    protocol::{Account, Batch, Clock, EventId, LedgerEntry, Millis, Rating, Usage, now},
+    protocol::{Account, Batch, Clock, EventId, File, LedgerEntry, Millis, Rating, Usage, now},
 };
 
 /// A read of the log ends with the batch that reaches either of these.
@@ -77,6 +78,11 @@ pub trait Store: Send + Sync {
 
     /// Newest first.
     async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>>;
+
+    async fn file(&self, session: Key, id: &str) -> Result<Option<File>>;
+
+    /// Only what a model gets of that file, which is often far less.
+    async fn file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>>;
 
     /// Safe to repeat.
     async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()>;
@@ -372,6 +378,8 @@ pub struct Write {
     pub batch: Batch,
     /// Stored even if the lease no longer holds, since those model calls were made.
     pub ledger: Vec<LedgerEntry>,
+    /// Those that the batch names. One that the session has already stays as it is.
+    pub files: Vec<File>,
     /// Always there when a turn begins or ends.
     pub state: Option<String>,
     pub end: Option<End>,

@@ -24,6 +24,7 @@ pub use effort::is_quick_to_check;
 pub use file::variables::{Variables, Within};
 pub use filter::matches;
 pub use mistakes::describe_mistakes;
+use parking_lot::Mutex;
 pub use registry::Registry;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -31,6 +32,7 @@ use serde_json::{Value, json};
 pub use token::CallerToken;
 
 use crate::{
+    attachment::MAX_FILES,
     outbound,
     protocol::{Error, Scope, ToolProgress, as_text, restored},
     telemetry::Span,
@@ -99,9 +101,29 @@ pub struct Call {
     pub progress: ProgressSink,
     /// As in [`ToolUse`](crate::protocol::ToolUse).
     pub long_numbers: Option<Box<Value>>,
+    /// What goes to the model beside the result. `None` if no image may.
+    pub files: Option<Mutex<Vec<ToolFile>>>,
+}
+
+pub enum ToolFile {
+    /// In Base64.
+    Image(String),
+    /// The id of a file that the session has.
+    Kept(String),
 }
 
 impl Call {
+    /// Gives the file's number, or `None` if it cannot go with the result.
+    pub fn add_file(&self, file: ToolFile) -> Option<usize> {
+        let mut files = self.files.as_ref().map(Mutex::lock).filter(|files| files.len() < MAX_FILES)?;
+        files.push(file);
+        Some(files.len())
+    }
+
+    pub fn take_files(&self) -> Vec<ToolFile> {
+        self.files.as_ref().map(|files| std::mem::take(&mut *files.lock())).unwrap_or_default()
+    }
+
     /// The input as an exact value, with every digit that the caller wrote.
     fn exact(&self, input: Value) -> Result<Value, Failure> {
         let Some(long_numbers) = &self.long_numbers else { return Ok(input) };
@@ -133,18 +155,28 @@ impl Definition {
     }
 
     pub fn of<T: Tool>(tool: T) -> Self {
+        let (name, description) = (tool.name().to_owned(), tool.description().to_owned());
+        Self::with_input::<T::Input>(&name, &description, tool.is_read_only(), Typed(tool))
+    }
+
+    pub fn with_input<Input: JsonSchema>(
+        name: &str,
+        description: &str,
+        is_read_only: bool,
+        handler: impl Handler + 'static,
+    ) -> Self {
         let generator = schemars::generate::SchemaSettings::default().with(|settings| settings.meta_schema = None);
-        let mut schema = generator.into_generator().into_root_schema_for::<T::Input>();
+        let mut schema = generator.into_generator().into_root_schema_for::<Input>();
         schema.remove("title");
         Self {
-            name: tool.name().into(),
+            name: name.into(),
             server: None,
-            description: tool.description().into(),
+            description: description.into(),
             schema: schema.to_value(),
-            is_read_only: tool.is_read_only(),
+            is_read_only,
             roles: None,
             drawing: None,
-            handler: Some(Arc::new(Typed(tool))),
+            handler: Some(Arc::new(handler)),
         }
     }
 }

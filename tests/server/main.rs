@@ -74,6 +74,13 @@ mod durable {
     mod stored;
 }
 
+mod files {
+    mod front_ends;
+    mod kinds;
+    mod models;
+    mod storage;
+}
+
 mod model {
     mod anthropic;
     mod bedrock;

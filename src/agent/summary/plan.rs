@@ -19,12 +19,15 @@ pub struct Transcript {
 }
 
 /// How many messages to summarise after a turn. The newest turns stay word for word: the last if it takes no more than
-/// a quarter of the limit, and others within an eighth.
+/// a quarter of the limit, and others within an eighth. The last also stays if it has files, since the user will ask more
+/// about them, and a summary cannot stand for one.
 pub fn count_to_summarise(history: &History, limit_bytes: usize) -> usize {
     let (mut count, mut kept_bytes) = (history.messages.len(), 0);
     for (at, message) in history.messages.iter().enumerate().rev() {
         kept_bytes += weigh(message, OLD_RESULT_MAX_BYTES);
-        if kept_bytes > limit_bytes / if count == history.messages.len() { 4 } else { 8 } {
+        let keeps_files =
+            count == history.messages.len() && history.messages[history.last_turn()].files().next().is_some();
+        if !keeps_files && kept_bytes > limit_bytes / if count == history.messages.len() { 4 } else { 8 } {
             break;
         }
         if message.starts_turn() {
@@ -73,6 +76,7 @@ fn write_message(message: &Message, out: &mut String) {
             }
             Block::ToolResult(result) if result.is_error() => writeln!(out, "Error: {}", abridged(&result.text())),
             Block::ToolResult(result) => writeln!(out, "Result: {}", abridged(&result.text())),
+            Block::File(file) => writeln!(out, "{speaker} attached the file {} (id {})", file.name, file.file_id),
             Block::Reasoning(_) | Block::Unknown(_) => Ok(()),
         };
     }

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::RunInput;
 use crate::{
     conversation::TurnKind,
-    http::frontend::answer_id,
+    http::{files::FileUrls, frontend::answer_id},
     protocol::{
-        AgentEvent, Block, Delta, Done, Event, EventId, Interrupt, Message, ModelEvent, StopReason, ToolResult,
-        ToolUse, Usage, is_blank,
+        AgentEvent, Block, Delta, Done, Event, EventId, FileKind, Interrupt, Message, ModelEvent, StopReason,
+        ToolResult, ToolUse, Usage, is_blank,
     },
     store::Key,
 };
@@ -59,13 +59,15 @@ impl Run {
         Self { session, thread_id, run_id, messages: Some(messages), starts_with_snapshot: true, ..Self::default() }
     }
 
-    pub fn draw(session: Key, events: Vec<Event>) -> Vec<Value> {
+    pub fn draw(session: Key, events: Vec<Event>, urls: &FileUrls) -> Vec<Value> {
         let mut run = Self { session, messages: Some(Vec::new()), ..Self::default() };
         for event in events {
             if let Event::Agent(AgentEvent::MessageAdded { message }) = &event
                 && message.is_prompt()
             {
-                run.keep(json!({"id": message.id_for_clients(), "role": "user", "content": message.text()}));
+                run.keep(
+                    json!({"id": message.id_for_clients(), "role": "user", "content": user_content(message, urls)}),
+                );
             }
             run.push(event, &mut Vec::new());
         }
@@ -261,6 +263,19 @@ impl Run {
     }
 }
 
+fn user_content(message: &Message, urls: &FileUrls) -> Value {
+    let text = message.text();
+    if message.files().next().is_none() {
+        return text.into();
+    }
+    let files = message.files().map(|file| {
+        let kind = if file.kind() == FileKind::Image { "image" } else { "document" };
+        let source = json!({"type": "url", "value": urls(file), "mimeType": file.media_type});
+        json!({"type": kind, "source": source, "metadata": {"filename": file.name}})
+    });
+    (!text.is_empty()).then(|| json!({"type": "text", "text": text})).into_iter().chain(files).collect()
+}
+
 fn listed(call: &ToolUse) -> Value {
     json!({
         "id": call.tool_use_id, "type": "function",
@@ -277,7 +292,6 @@ fn show_call(call: &ToolUse, parent: Option<&String>, out: &mut Vec<Value>) {
     out.push(json!({"type": "TOOL_CALL_END", "toolCallId": id}));
 }
 
-/// A front end answers its own tools with `tool` messages, so only approvals are interrupts here.
 fn token_usage(usage: Usage) -> Value {
     let mut counts = json!(usage.cached(0, 0));
     let cached = [
@@ -288,6 +302,7 @@ fn token_usage(usage: Usage) -> Value {
     counts
 }
 
+/// A front end answers its own tools with `tool` messages, so only approvals are interrupts here.
 fn outcome(done: &Done) -> Value {
     let (for_client, approvals): (Vec<_>, Vec<_>) = done.interrupts.iter().partition(|open| open.is_for_client());
     let describe = |open: &Interrupt| json!({"id": open.id, "reason": "tool_call", "toolCallId": open.tool_use.tool_use_id, "message": open.reason});

@@ -3,6 +3,8 @@
 mod events;
 mod request;
 
+use std::sync::Arc;
+
 use axum::{
     extract::{Request, State},
     response::Response,
@@ -14,6 +16,7 @@ use serde_json::Value;
 use super::{
     Api, Shared,
     error::Result,
+    files::FileUrls,
     frontend::{self, FrontEnd, Posted, Submitted},
 };
 use crate::{
@@ -34,8 +37,8 @@ impl FrontEnd for Run {
         self.push(event, out);
     }
 
-    fn history(session: Key, events: Vec<Event>) -> Vec<Value> {
-        Self::draw(session, events)
+    fn history(session: Key, events: Vec<Event>, urls: &FileUrls) -> Vec<Value> {
+        Self::draw(session, events, urls)
     }
 
     fn needs_history(&mut self, event: &Event) -> Option<&mut Option<Vec<Value>>> {
@@ -45,11 +48,11 @@ impl FrontEnd for Run {
 
 impl Api {
     /// A run with nothing new gives the conversation, and then follows a running turn or reports an open interrupt.
-    async fn catch_up(&self, caller: &Caller, input: RunInput) -> Result<Response> {
+    async fn catch_up(self: &Arc<Self>, caller: &Caller, input: RunInput) -> Result<Response> {
         let (session_id, session) = (input.thread_id.clone(), self.sessions.look_up(caller, &input.thread_id).await?);
         let (mut messages, mut cursor, mut done) = (Vec::new(), None, Done::default());
         if let Some(session) = &session {
-            messages = frontend::history::<Run>(&self.sessions, session, None).await?.0;
+            messages = frontend::history::<Run>(self, session, None).await?.0;
             if session.is_running() {
                 cursor = self.sessions.read_turn(session, None, None).await?;
             } else {
@@ -62,7 +65,7 @@ impl Api {
         let run = Run::catching_up(session.map_or(0, |session| session.overview.key), input, messages);
         let empty_turn = [Event::Session(TurnStart::default()), Event::Done(done)];
         let first = if cursor.is_some() { Vec::new() } else { empty_turn.into() };
-        Ok(frontend::stream(run, &self.sessions, session_id, first, cursor))
+        Ok(frontend::stream(run, self, session_id, first, cursor))
     }
 }
 
@@ -78,5 +81,5 @@ pub async fn run(State(api): Shared, caller: Caller, request: Request) -> Result
     let Submitted { session_id, extra: input, started, .. } = Box::pin(api.submit::<Run>(&caller, request)).await?;
     let Some(started) = started else { return Box::pin(api.catch_up(&caller, input)).await };
     let run = Run::new(started.key, started.turn, started.kind, input);
-    Ok(frontend::stream(run, &api.sessions, session_id, Vec::new(), Some(started.cursor)))
+    Ok(frontend::stream(run, &api, session_id, Vec::new(), Some(started.cursor)))
 }

@@ -11,7 +11,8 @@ use crate::{
         client_input::{client_tools, is_empty, page_context},
         error::Result,
         frontend::{
-            Posted, PostedMessage, PostedResponse, Tail, Unusable, UserMessage, parse_raw, small_value, text_of,
+            Content, Posted, PostedMessage, PostedResponse, Tail, UserMessage, content, content_of, parse_raw,
+            small_value,
         },
     },
     protocol::{as_text, fingerprint, plain_text},
@@ -116,7 +117,7 @@ pub fn read(body: &[u8]) -> Result<(Posted, RunInput)> {
         request.messages.items.iter().map(|raw| parse_raw("messages", raw.get())).collect::<Result<_>>()?;
     for AgUiMessage { id, role, content, .. } in &messages {
         match role.as_str() {
-            "user" => posted.messages.push(PostedMessage::User(UserMessage::new(id.clone(), user_text(*content)?))),
+            "user" => posted.messages.push(PostedMessage::User(UserMessage::new(id.clone(), user_content(*content)?))),
             "assistant" | "tool" | "reasoning" => posted.messages.push(PostedMessage::Other(id.clone())),
             _ => {}
         }
@@ -129,14 +130,18 @@ pub fn read(body: &[u8]) -> Result<(Posted, RunInput)> {
         .map_err(|error| invalid_body(format!("resume: {error}")))?;
     let asked = match resume.filter(|resume| !resume.is_empty()) {
         Some(resume) => Some(resume.into_iter().map(|entry| add_resumption(entry, &mut posted)).collect()),
-        None => posted.last_user_message().map(|last| json!(last.usable_text())),
+        None => posted.last_user_message().map(|last| match last.usable() {
+            Some(said) if !said.attachments.is_empty() => json!([said.text, Vec::from_iter(said.file_ids())]),
+            _ => json!(last.usable_text()),
+        }),
     };
     if let Some(asked) = asked {
         posted.run_key = Some(format!("ag-ui\n{}\n{}", request.thread_id, request.run_id));
         posted.digest = fingerprint(&asked.to_string(), 32);
     }
 
-    let is_bare_id = |message: &PostedMessage| matches!(message, PostedMessage::User(UserMessage { text: None, .. }));
+    let is_bare_id =
+        |message: &PostedMessage| matches!(message, PostedMessage::User(UserMessage { content: None, .. }));
     let is_whole = !request.messages.is_cut && !posted.messages.iter().any(is_bare_id);
     let is_kept = is_whole && body.len() <= SMALL_BODY_MAX_BYTES;
     let input = RunInput {
@@ -149,21 +154,21 @@ pub fn read(body: &[u8]) -> Result<(Posted, RunInput)> {
 }
 
 /// Empty content stands for a message of which only the id is posted.
-fn user_text(content: Option<&RawValue>) -> Result<Option<std::result::Result<String, Unusable>>> {
-    match content {
-        Some(text) if text.get().starts_with('"') => {
-            Ok(Some(parse_raw::<String>("messages", text.get())?).filter(|text| !text.is_empty()).map(Unusable::check))
-        }
-        Some(parts) => text_of(parts),
+fn user_content(posted: Option<&RawValue>) -> Result<Option<Content>> {
+    match posted {
+        Some(text) if text.get().starts_with('"') => Ok(Some(parse_raw::<String>("messages", text.get())?)
+            .filter(|text| !text.is_empty())
+            .map(|text| content(text, Vec::new()))),
+        Some(parts) => content_of(parts),
         None => Ok(None),
     }
 }
 
 fn tool_result(message: &AgUiMessage) -> Option<PostedResponse> {
     let call = message.tool_call_id.clone().filter(|_| message.role == "tool")?;
-    let value = match (&message.error, user_text(message.content)) {
+    let value = match (&message.error, user_content(message.content)) {
         (Some(error), _) => error.as_str().into(),
-        (None, Ok(Some(Ok(text)))) => text.into(),
+        (None, Ok(Some(Ok(said)))) if said.attachments.is_empty() => said.text.into(),
         (None, _) => small_value(message.content),
     };
     let client_id = message.id.clone().filter(|id| plain_text(id).is_ok());

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::Chunks;
 use crate::{
-    protocol::{AgentEvent, Event, Message},
+    http::files::FileUrls,
+    protocol::{AgentEvent, Block, Event, Message},
     store::Key,
 };
 
@@ -15,11 +16,13 @@ struct Messages {
     current: usize,
 }
 
-pub fn draw(session: Key, events: Vec<Event>) -> Vec<Value> {
+pub fn draw(session: Key, events: Vec<Event>, urls: &FileUrls) -> Vec<Value> {
     let (mut translator, mut messages) = (Chunks::new(session, 0, None), Messages::default());
     for event in events {
         match &event {
-            Event::Agent(AgentEvent::MessageAdded { message }) if message.is_prompt() => messages.add_prompt(message),
+            Event::Agent(AgentEvent::MessageAdded { message }) if message.is_prompt() => {
+                messages.add_prompt(message, urls)
+            }
             Event::Session(start) if start.continues.is_some() => messages.forget_error(),
             _ => {}
         }
@@ -34,8 +37,15 @@ pub fn draw(session: Key, events: Vec<Event>) -> Vec<Value> {
 
 impl Messages {
     /// A turn's answer has already been started, and goes after it.
-    fn add_prompt(&mut self, message: &Message) {
-        let parts = [json!({"type": "text", "text": message.text()})];
+    fn add_prompt(&mut self, message: &Message, urls: &FileUrls) {
+        let parts = message.content.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(json!({"type": "text", "text": text})),
+            Block::File(file) => {
+                Some(json!({"type": "file", "mediaType": file.media_type, "filename": file.name, "url": urls(file)}))
+            }
+            _ => None,
+        });
+        let parts = Value::from_iter(parts);
         self.all.insert(self.current, json!({"id": message.id_for_clients(), "role": "user", "parts": parts}));
         self.current += 1;
     }

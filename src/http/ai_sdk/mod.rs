@@ -4,6 +4,8 @@ mod chunks;
 mod messages;
 mod request;
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::{Request, State},
@@ -20,6 +22,7 @@ use super::{
     Api, Shared,
     error::{ApiError, Result},
     extract::{Query, Segment, parameter},
+    files::FileUrls,
     frontend::{self, FrontEnd, Posted, Submitted, answer_id},
 };
 use crate::{
@@ -44,8 +47,8 @@ impl FrontEnd for Chunks {
         self.push(event, out);
     }
 
-    fn history(session: Key, events: Vec<Event>) -> Vec<Value> {
-        messages::draw(session, events)
+    fn history(session: Key, events: Vec<Event>, urls: &FileUrls) -> Vec<Value> {
+        messages::draw(session, events, urls)
     }
 }
 
@@ -76,13 +79,19 @@ pub struct ResumeQuery {
 }
 
 impl Api {
-    fn stream_chunks(&self, session_id: String, chunks: Chunks, first: Vec<Event>, cursor: Option<Cursor>) -> Response {
-        let stream = frontend::stream(chunks, &self.sessions, session_id, first, cursor);
+    fn stream_chunks(
+        self: &Arc<Self>,
+        session_id: String,
+        chunks: Chunks,
+        first: Vec<Event>,
+        cursor: Option<Cursor>,
+    ) -> Response {
+        let stream = frontend::stream(chunks, self, session_id, first, cursor);
         ([("x-vercel-ai-ui-message-stream", "v1")], stream).into_response()
     }
 
     /// From its start, since the client empties the message first. Turns that have ended come from the conversation.
-    async fn replay_latest_answer(&self, session: &StoredSession) -> Result<Option<Response>> {
+    async fn replay_latest_answer(self: &Arc<Self>, session: &StoredSession) -> Result<Option<Response>> {
         let ended = self.sessions.tree(session).latest_answer(frontend::HISTORY_PAGE).await?;
         let (cursor, last_turn) = match ended.iter().rev().find_map(Event::turn_started) {
             _ if session.is_running() => (self.sessions.read_turn(session, None, None).await?, session.turn),
@@ -94,7 +103,7 @@ impl Api {
     }
 
     /// A request that is posted again gets the answer that it was first given, if that is still the latest.
-    async fn answer_again(&self, caller: &Caller, session_id: &str, posted: &Posted) -> Result<Response> {
+    async fn answer_again(self: &Arc<Self>, caller: &Caller, session_id: &str, posted: &Posted) -> Result<Response> {
         let (session, true) = (self.sessions.look_up(caller, session_id).await?, posted.ends_with_user_message())
         else {
             return Err(match posted.responses.is_empty() {
@@ -155,7 +164,7 @@ pub async fn history(
     let session = api.sessions.look_up(&caller, &id).await?;
     let before = parameter("before", query.before.as_deref(), "an olderCursor", |text| text.parse::<EventId>().ok())?;
     let (messages, older) = match session {
-        Some(session) => frontend::history::<Chunks>(&api.sessions, &session, before).await?,
+        Some(session) => frontend::history::<Chunks>(&api, &session, before).await?,
         None => (Vec::new(), None),
     };
     Ok(Json(AiSdkHistory { messages, older_cursor: older.map(|id| id.to_string()) }))

@@ -11,8 +11,8 @@ use crate::{
         client_input::{client_tools, page_context},
         error::Result,
         frontend::{
-            Posted, PostedMessage, PostedResponse, Tail, UserMessage, parse_raw, small_exact_value, small_value,
-            text_of,
+            Posted, PostedMessage, PostedResponse, Tail, UserMessage, content_of, parse_raw, small_exact_value,
+            small_value,
         },
     },
     protocol::fingerprint,
@@ -85,7 +85,7 @@ pub fn read(body: &[u8]) -> Result<(Posted, Option<String>)> {
     };
     for UiMessage { id, role, parts } in &spoken {
         posted.messages.push(match role.as_str() {
-            "user" => PostedMessage::User(UserMessage::new(id.clone(), parts.map(text_of).transpose()?.flatten())),
+            "user" => PostedMessage::User(UserMessage::new(id.clone(), parts.map(content_of).transpose()?.flatten())),
             _ => PostedMessage::Other(id.clone()),
         });
     }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::{Posted, PostedMessage, PostedResponse, UserMessage, turn_named_by};
 use crate::{
-    agent::{InterruptResponse, Opening, Place, Prompt, Response},
+    agent::{InterruptResponse, Opening, Place, Response},
     conversation::Node,
     protocol::EventId,
     session::{Caller, Intent, Refusal, Sent, Sessions, Tree, state_of},
@@ -34,7 +34,7 @@ struct Compared<'a> {
 enum Standing {
     New,
     Stored(Sent),
-    /// Its id is known, with other text.
+    /// Its id is known, with other content.
     Edited(Sent),
     /// It has come before, and was blocked.
     Blocked(Sent),
@@ -82,7 +82,7 @@ impl Asked<'_> {
         tree: Option<Tree<'_>>,
         responses: &[InterruptResponse],
     ) -> Result<Option<Opening>> {
-        let has_text = self.posted.last_user_message().is_some_and(|last| last.text.is_some());
+        let has_text = self.posted.last_user_message().is_some_and(|last| last.content.is_some());
         let Some(tree) = tree.filter(|_| has_text) else { return Ok(None) };
         let opening = match self.opening_of_messages(Some(tree), responses.to_vec()).await {
             Err(Refusal::NothingNew) => return Ok(None),
@@ -128,7 +128,7 @@ impl Asked<'_> {
 
         let mut prompts = Vec::new();
         for Compared { message, .. } in &new {
-            prompts.push(Prompt { text: message.text_to_send()?, client_id: message.id.clone(), page_context: None });
+            prompts.push(message.to_prompt()?);
         }
         prompts.last_mut().into_iter().for_each(|last| last.page_context = self.posted.page_context.clone());
         let place = match tree.filter(|tree| !tree.is_running()) {
@@ -159,7 +159,7 @@ impl Asked<'_> {
                 let is_last = index + 1 == count;
                 let is_asked_now = is_last && (self.posted.edits || !self.posted.regenerates);
                 let mut shown_turn = own.answer_id.and_then(|id| turn_named_by(tree.key(), id));
-                if is_last && self.posted.regenerates && own.message.text.is_none() && sent.len() > 1 {
+                if is_last && self.posted.regenerates && own.message.content.is_none() && sent.len() > 1 {
                     shown_turn = self.turn_of_wording_shown(tree, own.message).await?;
                 }
                 own.standing = standing_of(tree, own.message, sent, shown_turn, is_asked_now);
@@ -244,10 +244,12 @@ fn standing_of(
 ) -> Standing {
     let newest_stored = sent.iter().rfind(|sent| !sent.was_blocked).or(sent.last());
     let candidates = if is_asked_now { &sent[sent.len().saturating_sub(1)..] } else { sent };
-    let same = match &message.text {
+    let same = match &message.content {
         // With only the id, the answer that follows says which was meant.
         None => sent.iter().find(|sent| Some(sent.turn) == shown_turn).or(newest_stored),
-        Some(text) => candidates.iter().rfind(|sent| text.as_ref().is_ok_and(|text| tree.had_text(sent, text))),
+        Some(content) => {
+            candidates.iter().rfind(|sent| content.as_ref().is_ok_and(|posted| tree.had_content(sent, posted)))
+        }
     };
     match (same, newest_stored) {
         (Some(same), _) if same.was_blocked => Standing::Blocked(same.clone()),

@@ -1,5 +1,6 @@
 //! What the views for other protocols share. A protocol is three functions: see [`FrontEnd`].
 
+mod content;
 mod intent;
 mod posted;
 mod view;
@@ -7,18 +8,17 @@ mod view;
 use std::sync::Arc;
 
 use axum::extract::Request;
+pub use content::{Content, Unusable, content, content_of};
 pub use posted::{
-    Envelope, Posted, PostedMessage, PostedResponse, Tail, Unusable, UserMessage, parse_raw, small_exact_value,
-    small_value, text_of,
+    Envelope, Posted, PostedMessage, PostedResponse, Tail, UserMessage, parse_raw, small_exact_value, small_value,
 };
 use serde_json::Value;
-use tokio::task::spawn_blocking;
 pub use view::{history, stream};
 
 use super::{
     Api,
-    body::SMALL_BODY_MAX_BYTES,
     error::{ApiError, Result},
+    files::FileUrls,
 };
 use crate::{
     protocol::{Event, EventId},
@@ -45,7 +45,7 @@ pub trait FrontEnd: Send + 'static {
     fn translate(&mut self, event: Event, out: &mut Vec<Value>);
 
     /// From the events of a path to the protocol's messages: what a client has after the chunks of those events.
-    fn history(session: Key, events: Vec<Event>) -> Vec<Value>;
+    fn history(session: Key, events: Vec<Event>, urls: &FileUrls) -> Vec<Value>;
 
     /// If translating this event needs the conversation so far, and the view lacks it: where to put it.
     fn needs_history(&mut self, _: &Event) -> Option<&mut Option<Vec<Value>>> {
@@ -81,24 +81,26 @@ impl Api {
     ) -> Result<Submitted<F>> {
         let headers = request.headers().clone();
         let received = self.bodies.receive(request, self.bodies.large_max_bytes).await?;
-        let is_large = received.bytes.len() > SMALL_BODY_MAX_BYTES;
-        let read = move || {
-            let envelope = Envelope::read(&received.bytes, F::SESSION_FIELD)?;
-            Ok::<_, ApiError>((envelope, F::read(&received.bytes), received.share))
-        };
-        // Parsing a large body would silence every stream of this thread.
-        let read = if is_large { spawn_blocking(read).await.map_err(|_| Refusal::Draining)? } else { read() };
-        let (envelope, posted, _share) = read?;
+        let read = |bytes: &[u8]| Ok((Envelope::read(bytes, F::SESSION_FIELD)?, F::read(bytes)));
+        let ((envelope, posted), _share) = received.read(read).await?;
 
         let if_busy = envelope.if_busy();
         let read = |_: &_| posted.and_then(|posted| Ok((posted, if_busy?)));
-        let (mut request, (posted, extra)) = self.turn_request(caller, &headers, envelope.body, read).await?;
+        let (mut request, (mut posted, extra)) = self.turn_request(caller, &headers, envelope.body, read).await?;
         let Some(session_id) = request.session_id.clone() else {
             return Err(ApiError::bad_request(format!(
                 "The body is not valid: {} must name the session.",
                 F::SESSION_FIELD
             )));
         };
+        for message in &mut posted.messages {
+            if let PostedMessage::User(UserMessage { content: Some(content), .. }) = message
+                && let Ok(Err(error)) =
+                    content.as_ref().map(|prompt| self.check_files(&prompt.text, &prompt.attachments))
+            {
+                *content = Err(Unusable::File(error));
+            }
+        }
         request.client_tools = Some(posted.client_tools.clone());
         let key = match &posted.run_key {
             Some(run) => Some(caller.scoped(&format!("\n{run}"))),

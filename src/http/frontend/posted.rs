@@ -3,7 +3,7 @@
 //! A body may be tens of megabytes, and a `Value` of it would take many times that. So its parts stay raw until they
 //! are needed, and only small ones become values.
 
-use std::{borrow::Cow, collections::VecDeque, fmt, marker::PhantomData};
+use std::{collections::VecDeque, fmt, marker::PhantomData};
 
 use serde::{
     Deserialize, Deserializer,
@@ -11,13 +11,14 @@ use serde::{
 };
 use serde_json::{Map, Value, value::RawValue};
 
+use super::{Content, Unusable};
 use crate::{
-    agent::{ClientTool, Response},
+    agent::{ClientTool, Prompt, Response},
     http::{
         body::{Body, SMALL_BODY_MAX_BYTES, invalid_body, parse_json},
         error::{ApiError, Result},
     },
-    protocol::{clip, fingerprint, from_stored, is_blank, mark_long_numbers, plain_text, with_digit_strings},
+    protocol::{clip, fingerprint, from_stored, mark_long_numbers, plain_text, with_digit_strings},
     session::{IfBusy, Refusal},
 };
 
@@ -54,15 +55,7 @@ pub enum PostedMessage {
 pub struct UserMessage {
     pub id: Option<String>,
     /// `None` if only the id was posted.
-    pub text: Option<std::result::Result<String, Unusable>>,
-}
-
-/// Why a message cannot be sent.
-#[derive(Clone, Copy)]
-pub enum Unusable {
-    NotText,
-    Blank,
-    TooLong,
+    pub content: Option<Content>,
 }
 
 pub enum PostedResponse {
@@ -73,24 +66,21 @@ pub enum PostedResponse {
 
 impl UserMessage {
     /// An id that cannot be stored as it is still has to be known again.
-    pub fn new(id: Option<String>, text: Option<std::result::Result<String, Unusable>>) -> Self {
+    pub fn new(id: Option<String>, content: Option<Content>) -> Self {
         let storable = |id: String| if plain_text(&id).is_ok() { id } else { fingerprint(&id, 32) };
-        Self { id: id.filter(|id| !id.is_empty()).map(storable), text }
+        Self { id: id.filter(|id| !id.is_empty()).map(storable), content }
+    }
+
+    pub fn usable(&self) -> Option<&Prompt> {
+        self.content.as_ref()?.as_ref().ok()
     }
 
     pub fn usable_text(&self) -> Option<&String> {
-        self.text.as_ref()?.as_ref().ok()
+        self.usable().map(|prompt| &prompt.text)
     }
 
-    pub fn text_to_send(&self) -> std::result::Result<String, Refusal> {
-        self.text.clone().unwrap_or(Err(Unusable::Blank)).map_err(|why| match why {
-            // An attachment is refused, not dropped unseen.
-            Unusable::NotText => {
-                Refusal::Invalid("messages: the new user message has a part that is not text. Send text only.")
-            }
-            Unusable::Blank => Refusal::Invalid("messages must end with a user message that is not blank."),
-            Unusable::TooLong => Refusal::MessageTooLong,
-        })
+    pub fn to_prompt(&self) -> std::result::Result<Prompt, Refusal> {
+        Ok(Prompt { client_id: self.id.clone(), ..self.content.clone().unwrap_or(Err(Unusable::Blank))? })
     }
 }
 
@@ -104,36 +94,6 @@ impl Posted {
 
     pub fn ends_with_user_message(&self) -> bool {
         matches!(self.messages.last(), Some(PostedMessage::User(_)))
-    }
-}
-
-/// The text of a list of parts. `None` for an empty list.
-pub fn text_of(parts: &RawValue) -> Result<Option<std::result::Result<String, Unusable>>> {
-    #[derive(Deserialize)]
-    struct Part<'a> {
-        #[serde(borrow)]
-        r#type: Cow<'a, str>,
-        text: Option<Cow<'a, str>>,
-    }
-    let Tail { items: parts, is_cut }: Tail<Part> = parse_raw("messages", parts.get())?;
-    let text = parts.iter().filter_map(|part| part.text.as_deref()).collect::<Vec<_>>().join("\n");
-    Ok(match () {
-        () if parts.is_empty() => None,
-        () if parts.iter().any(|part| part.r#type != "text" && !part.r#type.starts_with("data-")) => {
-            Some(Err(Unusable::NotText))
-        }
-        () if is_cut => Some(Err(Unusable::TooLong)),
-        () => Some(Unusable::check(text)),
-    })
-}
-
-impl Unusable {
-    pub fn check(text: String) -> std::result::Result<String, Self> {
-        match text.len() {
-            _ if is_blank(&text) => Err(Self::Blank),
-            ..=SMALL_BODY_MAX_BYTES => Ok(text),
-            _ => Err(Self::TooLong),
-        }
     }
 }
 

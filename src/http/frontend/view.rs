@@ -10,45 +10,47 @@ use tokio::task::spawn_blocking;
 use super::{FrontEnd, HISTORY_PAGE};
 use crate::{
     http::{
+        Api,
         error::ApiError,
         sse::{self, View},
     },
     protocol::{Batch, Event, EventId, TurnError},
-    session::{Cursor, Refusal, Sessions, log_damage},
+    session::{Cursor, Refusal, log_damage},
     store::{Key, StoredSession},
 };
 
 /// The active path in the protocol's terms, with a running turn's question, and the cursor to what is older.
 pub async fn history<F: FrontEnd>(
-    sessions: &Sessions,
+    api: &Arc<Api>,
     session: &StoredSession,
     before: Option<EventId>,
 ) -> Result<(Vec<Value>, Option<EventId>), Refusal> {
-    let (tree, key) = (sessions.tree(session), session.overview.key);
+    let (tree, key) = (api.sessions.tree(session), session.overview.key);
+    let urls = api.file_urls(session);
     let (mut path, opening) = match before {
         Some(_) => (tree.page(before, HISTORY_PAGE).await?, Vec::new()),
         None => (tree.page_below_running_turn(HISTORY_PAGE).await?, tree.opening_events().await?),
     };
     path.start_at_question();
-    let draw = move || (F::history(key, [path.replay(), opening].concat()), path.older_cursor());
+    let draw = move || (F::history(key, [path.replay(), opening].concat(), &urls), path.older_cursor());
     spawn_blocking(draw).await.map_err(|_| Refusal::Draining)
 }
 
 /// Streams `first`, and then the cursor's events, in the protocol's terms.
 pub fn stream<F: FrontEnd>(
     front_end: F,
-    sessions: &Arc<Sessions>,
+    api: &Arc<Api>,
     session_id: String,
     first: Vec<Event>,
     cursor: Option<Cursor>,
 ) -> Response {
     let key = cursor.as_ref().map(Cursor::key);
-    sse::respond(cursor, Translated { front_end, sessions: sessions.clone(), session_id, key, first })
+    sse::respond(cursor, Translated { front_end, api: api.clone(), session_id, key, first })
 }
 
 struct Translated<F> {
     front_end: F,
-    sessions: Arc<Sessions>,
+    api: Arc<Api>,
     session_id: String,
     key: Option<Key>,
     first: Vec<Event>,
@@ -68,9 +70,9 @@ impl<F: FrontEnd> Translated<F> {
     async fn supply_history(&mut self, event: &Event) -> Result<(), Refusal> {
         let Some(place) = self.front_end.needs_history(event) else { return Ok(()) };
         // After a deletion, the id may name another user's session.
-        let found = self.sessions.store.find(&self.session_id).await?;
+        let found = self.api.sessions.store.find(&self.session_id).await?;
         let session = found.filter(|found| Some(found.overview.key) == self.key).ok_or(Refusal::NoSession)?;
-        *place = Some(Box::pin(history::<F>(&self.sessions, &session, None)).await?.0);
+        *place = Some(Box::pin(history::<F>(&self.api, &session, None)).await?.0);
         Ok(())
     }
 }

@@ -83,6 +83,12 @@ pub fn write(request: Request, family: &Family, options: Options) -> String {
 fn block(part: &Part, family: &Family) -> Option<Value> {
     Some(match part {
         Part::Text(text) => json!({"text": text}),
+        Part::File(file) => match file.media_type().strip_prefix("image/") {
+            Some(format) => json!({"image": {"format": format, "source": {"bytes": file.base64()}}}),
+            None => {
+                json!({"document": {"format": "pdf", "name": file.neutral_name(), "source": {"bytes": file.base64()}}})
+            }
+        },
         Part::Reasoning(Reasoning { redacted_content: Some(data), .. }) => {
             json!({"reasoningContent": {"redactedContent": data}})
         }
@@ -90,8 +96,9 @@ fn block(part: &Part, family: &Family) -> Option<Value> {
             json!({"reasoningContent": {"reasoningText": {"text": text, "signature": signature.as_ref()?}}})
         }
         Part::Call { id, name, input, .. } => json!({"toolUse": {"toolUseId": id, "name": name, "input": input}}),
-        Part::Result { id, text, is_error } => {
-            let mut result = json!({"toolUseId": id, "content": [{"text": text}]});
+        Part::Result { id, text, is_error, more } => {
+            let content = [json!({"text": text})].into_iter().chain(more.iter().filter_map(|part| block(part, family)));
+            let mut result = json!({"toolUseId": id, "content": Value::from_iter(content)});
             if *is_error && family.takes_result_status {
                 result["status"] = "error".into();
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 pub use wording::error_text;
 use wording::*;
 
-use crate::protocol::clip;
+use crate::protocol::{FileKind, clip};
 
 const MESSAGE_MAX_BYTES: usize = 1000;
 
@@ -43,6 +43,8 @@ pub enum Fault {
     Endless,
     /// Nothing: a status such as 302 or 405 is not about what was asked.
     Misdirected,
+    /// Nothing: the store did not give the files for the request.
+    FilesUnread,
     /// Nobody knows.
     Refused,
 }
@@ -126,6 +128,13 @@ impl ModelError {
         self.said.trim().is_empty() || self.mentions(ABOUT_CONTENT) || self.mentions(MODERATION)
     }
 
+    /// The kinds of file that the service has named. It goes by whole words, since "profile" is no file.
+    pub fn file_kinds_named(&self) -> Vec<FileKind> {
+        let has_any = |words: &[&str]| self.said.split(|c: char| !c.is_alphabetic()).any(|word| words.contains(&word));
+        let kinds = [(FileKind::Image, ABOUT_IMAGES), (FileKind::Pdf, ABOUT_DOCUMENTS)];
+        kinds.into_iter().filter(|(_, words)| has_any(words) || has_any(ABOUT_FILES)).map(|(kind, _)| kind).collect()
+    }
+
     pub fn may_be_about_tools(&self) -> bool {
         self.mentions(ABOUT_TOOLS)
     }
@@ -158,6 +167,7 @@ impl ModelError {
             Fault::Overflow => "context_overflow",
             Fault::Access => "model_access",
             Fault::InvalidOutput => "invalid_output",
+            Fault::FilesUnread => "store_failed",
             Fault::Endless => "reply_too_long",
             Fault::StaleReasoning | Fault::Tools | Fault::Misdirected | Fault::Refused => "model_refused",
         }

@@ -113,6 +113,9 @@ pub const ABOUT_CONTENT: &[&str] = &[
     "too m",
 ];
 pub const ABOUT_TOOLS: &[&str] = &["tool", "function", "schema"];
+pub const ABOUT_IMAGES: &[&str] = &["image", "images", "vision", "mmproj"];
+pub const ABOUT_DOCUMENTS: &[&str] = &["pdf", "pdfs", "document", "documents"];
+pub const ABOUT_FILES: &[&str] = &["file", "multimodal", "modality", "modalities", "attachment"];
 const BEFORE_DELAY: &[&str] = &["try again in ", "try again after ", "retry in ", "retry after "];
 
 /// The words of an error body, in any of the shapes that vendors use, with the cause that a gateway has wrapped.

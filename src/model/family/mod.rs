@@ -6,7 +6,7 @@ mod table;
 
 pub use options::Options;
 
-use super::thinking::Tags;
+use super::{FileLimits, thinking::Tags};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ApiKind {
@@ -40,6 +40,7 @@ pub struct Family {
     pub needs_nine_character_ids: bool,
     pub needs_plain_schemas: bool,
     pub max_tools: usize,
+    pub files: FileLimits,
     pub enforcement: Enforcement,
     pub cache: Cache,
     pub has_taken_cache_key: bool,

@@ -4,7 +4,10 @@ use super::{
     ApiKind::{self, Anthropic, Bedrock, Chat, Responses},
     Cache, Control, Echo, Enforcement, Family, Temperature,
 };
-use crate::model::thinking::Tags;
+use crate::{
+    model::{FileLimits, thinking::Tags},
+    protocol::FileKind,
+};
 
 const EVERY_EFFORT: Control = Control::Effort(["none", "low", "medium", "high"]);
 const ALWAYS_REASONS: Control = Control::Effort(["low", "low", "medium", "high"]);
@@ -51,9 +54,12 @@ const SERVICES: &[(&[&str], Row)] = &[
     }),
     (&["googleapis.com"], |family, _| family.cache = Cache::None),
     (&["deepseek.com"], |family, _| (family.echo, family.max_tools) = (Echo::ReasoningContent, 128)),
-    (&["mistral.ai"], |family, _| (family.echo, family.needs_nine_character_ids) = (Echo::ThinkingPart, true)),
+    (&["mistral.ai"], |family, _| {
+        (family.echo, family.needs_nine_character_ids, family.files.max_images) = (Echo::ThinkingPart, true, 8);
+    }),
     (&["groq.com"], |family, model| {
         (family.echo, family.max_tools, family.cache) = (Echo::None, 128, Cache::None);
+        family.files.max_images = 5;
         if model.has("qwen") {
             family.reasoning = Control::Effort(["none", "default", "default", "default"]);
         } else if family.reasoning == Control::Switch {
@@ -75,6 +81,9 @@ fn claude(family: &mut Family, model: &Named) {
     let always_thinks = model.has("fable") || model.has("mythos") || model.version >= (5, 5) && !model.has("haiku");
     let is_recent = always_thinks || model.version >= (4, 7);
     family.takes_result_status = true;
+    if model.api == Bedrock {
+        family.files.in_results = &[FileKind::Image];
+    }
     family.temperature = if is_recent { Temperature::Never } else { Temperature::UnlessReasoning };
     family.reasons_unasked = always_thinks || model.version >= (5, 0);
     if matches!(model.api, Anthropic | Bedrock) {
@@ -97,7 +106,7 @@ fn nova(family: &mut Family, model: &Named) {
     if model.api == Bedrock {
         (family.thinking_tags, family.takes_result_status, family.cache) =
             (Tags::Anywhere, true, Cache::MarksAfterText);
-        family.temperature = Temperature::UnlessReasoning;
+        (family.temperature, family.files.in_results) = (Temperature::UnlessReasoning, &[FileKind::Image]);
         family.reasoning = if model.version >= (2, 0) { Control::Nova } else { Control::None };
     }
 }
@@ -176,6 +185,18 @@ impl Family {
             needs_nine_character_ids: false,
             needs_plain_schemas: false,
             max_tools: usize::MAX,
+            files: match api {
+                Bedrock => FileLimits {
+                    max_documents: 5,
+                    document_max_bytes: 4_500_000,
+                    max_bytes: 18_000_000,
+                    ..FileLimits::default()
+                },
+                Anthropic | Responses => {
+                    FileLimits { in_results: &[FileKind::Image, FileKind::Pdf], ..FileLimits::default() }
+                }
+                Chat => FileLimits::default(),
+            },
             enforcement: match api {
                 Bedrock => Enforcement::Never,
                 Chat => Enforcement::WithoutTools,

@@ -85,6 +85,7 @@ fn add_messages(exchange: &Exchange, family: &Family, messages: &mut Vec<Value>)
     for part in &exchange.parts {
         match part {
             Part::Text(text) => texts.push(text.as_ref()),
+            Part::File(_) => return messages.push(message_with_files(exchange)),
             Part::Reasoning(block) => reasoning.push(*block),
             Part::Result { id, text, .. } => {
                 messages.push(json!({"role": "tool", "tool_call_id": call_id(id, family), "content": text}));
@@ -113,6 +114,21 @@ fn add_messages(exchange: &Exchange, family: &Family, messages: &mut Vec<Value>)
         add_reasoning(&reasoning, family.echo, &mut message);
     }
     messages.push(message);
+}
+
+/// Only this one has a list as its content, which servers without vision may not take.
+fn message_with_files(exchange: &Exchange) -> Value {
+    let content = exchange.parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(json!({"type": "text", "text": text})),
+        Part::File(file) if file.is_image() => {
+            Some(json!({"type": "image_url", "image_url": {"url": file.data_url()}}))
+        }
+        Part::File(file) => Some(
+            json!({"type": "file", "file": {"filename": file.neutral_name() + ".pdf", "file_data": file.data_url()}}),
+        ),
+        _ => None,
+    });
+    json!({"role": exchange.role, "content": Value::from_iter(content)})
 }
 
 fn add_reasoning(blocks: &[&Reasoning], echo: Echo, message: &mut Value) {

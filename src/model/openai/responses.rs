@@ -93,9 +93,8 @@ fn items(exchange: &Exchange) -> Vec<Value> {
     let mut items: Vec<Value> = Vec::new();
     for part in exchange.up_to_last_output() {
         match part {
-            Part::Text(text) => {
-                let kind = if exchange.role == Role::User { "input_text" } else { "output_text" };
-                let content = json!({"type": kind, "text": text});
+            Part::Text(_) | Part::File(_) => {
+                let content = content(part, exchange.role);
                 match items.last_mut().and_then(|last| last.get_mut("content")?.as_array_mut()) {
                     Some(earlier) => earlier.push(content),
                     None => items.push(message(exchange, content)),
@@ -109,12 +108,32 @@ fn items(exchange: &Exchange) -> Vec<Value> {
             Part::Call { id, name, input, .. } => {
                 items.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": as_text(input)}));
             }
-            Part::Result { id, text, .. } => {
-                items.push(json!({"type": "function_call_output", "call_id": id, "output": text}));
+            Part::Result { id, text, more, .. } => {
+                let more = more.iter().map(|part| content(part, Role::User));
+                let output = match more.len() {
+                    0 => json!(text),
+                    _ => [json!({"type": "input_text", "text": text})].into_iter().chain(more).collect(),
+                };
+                items.push(json!({"type": "function_call_output", "call_id": id, "output": output}));
             }
         }
     }
     items
+}
+
+fn content(part: &Part, role: Role) -> Value {
+    match part {
+        Part::Text(text) => {
+            json!({"type": if role == Role::User { "input_text" } else { "output_text" }, "text": text})
+        }
+        Part::File(file) if file.is_image() => {
+            json!({"type": "input_image", "image_url": file.data_url(), "detail": "auto"})
+        }
+        Part::File(file) => {
+            json!({"type": "input_file", "filename": file.neutral_name() + ".pdf", "file_data": file.data_url()})
+        }
+        _ => Value::Null,
+    }
 }
 
 fn message(exchange: &Exchange, content: Value) -> Value {

@@ -17,6 +17,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use session::Session;
@@ -29,7 +30,7 @@ use super::{
 use crate::{
     config::StoreSettings,
     conversation::Position,
-    protocol::{Batch, EventId, LedgerEntry, Millis, now},
+    protocol::{Batch, EventId, File, LedgerEntry, Millis, now},
 };
 
 /// What a message or a block of events takes beyond its bytes.
@@ -256,6 +257,14 @@ impl Store for Memory {
 
     async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>> {
         Ok(self.read_feedback(filter))
+    }
+
+    async fn file(&self, session: Key, id: &str) -> Result<Option<File>> {
+        self.read_tree(session, |tree| tree.file(id).cloned())
+    }
+
+    async fn file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>> {
+        self.read_tree(session, |tree| tree.file(id).map(File::for_model).cloned())
     }
 
     async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {

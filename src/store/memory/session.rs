@@ -81,6 +81,7 @@ impl Session {
         }
         stored.last_event = write.batch.last;
         self.log.push(&write.batch);
+        self.tree.add_files(write.turn, &write.files);
         if let Some(state) = &write.state {
             stored.state = state.clone();
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use super::ITEM_OVERHEAD;
 use crate::{
     conversation::Position,
-    protocol::EventId,
+    protocol::{EventId, File},
     store::{End, Label, MAX_TURN_RECORDS, PORTION_BYTES, PORTION_ROWS, Select, StoredMessage, StoredTurn},
 };
 
@@ -17,6 +17,8 @@ pub struct Tree {
     labels: VecDeque<Label>,
     /// By their last messages.
     summaries: BTreeMap<EventId, String>,
+    /// By their ids, each with the last turn that named it.
+    files: BTreeMap<String, (EventId, File)>,
     bytes: usize,
 }
 
@@ -45,6 +47,10 @@ where
     })
 }
 
+fn file_weight(file: &File) -> usize {
+    file.bytes() + file.info.name.len() + 3 * ITEM_OVERHEAD
+}
+
 impl Tree {
     pub fn bytes(&self) -> usize {
         self.bytes
@@ -53,6 +59,20 @@ impl Tree {
     pub fn add_labels(&mut self, labels: &[Label]) {
         self.bytes += labels.iter().map(label_weight).sum::<usize>();
         self.labels.extend(labels.iter().cloned());
+    }
+
+    pub fn add_files(&mut self, turn: EventId, files: &[File]) {
+        for file in files {
+            let (last_named, _) = self.files.entry(file.info.file_id.clone()).or_insert_with(|| {
+                self.bytes += file_weight(file);
+                (turn, file.clone())
+            });
+            *last_named = turn;
+        }
+    }
+
+    pub fn file(&self, id: &str) -> Option<&File> {
+        self.files.get(id).map(|(_, file)| file)
     }
 
     pub fn add_summary(&mut self, last_message: EventId, json: &str) {
@@ -84,6 +104,8 @@ impl Tree {
             while let Some(label) = self.labels.pop_front_if(|label| label.turn <= turn.id) {
                 self.bytes -= label_weight(&label);
             }
+            let unnamed = self.files.extract_if(.., |_, (last_named, _)| *last_named <= turn.id);
+            self.bytes -= unnamed.map(|(_, (_, file))| file_weight(&file)).sum::<usize>();
             return true;
         }
         // No path reaches a summary that ends before the oldest message's parent.

@@ -74,7 +74,7 @@ impl Database {
         let is_durable = writes.iter().any(|write| write.is_durable);
         if !is_durable
             && writes.len() <= super::connection::MAX_ROWS
-            && writes.iter().all(|write| write.state.is_none() && write.ledger.is_empty())
+            && writes.iter().all(|write| write.state.is_none() && write.ledger.is_empty() && write.files.is_empty())
         {
             // One statement needs no transaction.
             return Ok(Commit::Made { refused: append(connection, writes).await? });
@@ -88,6 +88,7 @@ impl Database {
         }
         keep_states(connection, &held).await?;
         keep_labels(connection, &held).await?;
+        super::files::add(connection, &held).await?;
         super::ledger::add(connection, writes.iter().flat_map(|write| &write.ledger)).await?;
         end_turns(connection, &held, self.clock.now()).await?;
         connection.commit(is_durable).await?;

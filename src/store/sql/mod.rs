@@ -5,6 +5,7 @@ mod commit;
 mod connection;
 mod database;
 mod feedback;
+mod files;
 mod grants;
 mod ledger;
 mod migrate;
@@ -17,6 +18,7 @@ mod tree;
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use census::{Census, LARGE};
 use connection::{
     Arg::{self, Int},
@@ -37,7 +39,7 @@ use super::{
 use crate::{
     config::StoreSettings,
     conversation::Position,
-    protocol::{Batch, Clock, EventId, LedgerEntry, Millis},
+    protocol::{Batch, Clock, EventId, File, LedgerEntry, Millis},
 };
 
 const OVERVIEW: &str = "key, id, title, status, created_at, updated_at";
@@ -232,6 +234,14 @@ impl Store for Sql {
 
     async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>> {
         self.read_feedback(filter).await
+    }
+
+    async fn file(&self, session: Key, id: &str) -> Result<Option<File>> {
+        self.read_file(session, id).await
+    }
+
+    async fn file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>> {
+        self.read_file_for_model(session, id).await
     }
 
     async fn add_to_ledger(&self, entries: &[LedgerEntry]) -> Result<()> {

@@ -13,16 +13,17 @@ use crate::{
 };
 
 const ROWS_IN_PORTION: i64 = 1000;
-/// The tables that hold a session's contents, each with the column that orders its rows. Idempotency keys go first,
-/// since one cannot be used again while its row is there.
-const CONTENTS: &[(&str, &str)] = &[
-    ("idempotency_keys", "turn_id"),
-    ("labels", "name"),
-    ("messages", "event_id"),
-    ("summaries", "message_id"),
-    ("turn_records", "turn_id"),
-    ("turns", "turn_id"),
-    ("batches", "last_id"),
+/// The tables that hold a session's contents, each with the column that orders its rows and what a row counts as.
+/// Idempotency keys go first, since one cannot be used again while its row is there.
+const CONTENTS: &[(&str, &str, i64)] = &[
+    ("idempotency_keys", "turn_id", 1),
+    ("files", "file_id", ROWS_IN_PORTION / 2),
+    ("labels", "name", 1),
+    ("messages", "event_id", 1),
+    ("summaries", "message_id", 1),
+    ("turn_records", "turn_id", 1),
+    ("turns", "turn_id", 1),
+    ("batches", "last_id", 1),
 ];
 
 impl Database {
@@ -85,12 +86,13 @@ impl Database {
         let lock = "UPDATE deleted_sessions SET session_key = session_key WHERE session_key = $1";
         'sweep: for &session in sessions {
             connection.execute(lock, &[Int(session)]).await?;
-            for (table, id) in CONTENTS {
+            for (table, id, weight) in CONTENTS {
                 let sql = format!(
                     "DELETE FROM {table} WHERE session_key = $1 AND {id} <= (SELECT max({id}) FROM
                          (SELECT {id} FROM {table} WHERE session_key = $1 ORDER BY {id} LIMIT $2) AS portion)"
                 );
-                rows_left -= connection.execute(&sql, &[Int(session), Int(rows_left)]).await? as i64;
+                let limit = Int((rows_left + weight - 1) / weight);
+                rows_left -= connection.execute(&sql, &[Int(session), limit]).await? as i64 * weight;
                 if rows_left <= 0 {
                     break 'sweep;
                 }

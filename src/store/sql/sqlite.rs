@@ -15,6 +15,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0001_sessions.sql"),
     include_str!("migrations/sqlite/0002_conversations.sql"),
     include_str!("migrations/sqlite/0003_summaries_and_usage.sql"),
+    include_str!("migrations/sqlite/0004_files.sql"),
     include_str!("migrations/sqlite/0005_search_and_feedback.sql"),
 ];
 

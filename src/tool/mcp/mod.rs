@@ -225,7 +225,7 @@ impl Handler for RemoteTool {
             outcome = attempt().await;
         }
         match outcome {
-            Ok(result) => content::read(result),
+            Ok(result) => content::read(result, call),
             Err(CallError::SessionLost) => Err(unavailable("it keeps losing its session".into())),
             Err(CallError::NotRun(problem)) => Err(unavailable(problem)),
             Err(CallError::Tool(failure)) => Err(failure),

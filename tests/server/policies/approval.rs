@@ -197,3 +197,17 @@ async fn moderation_sees_the_arguments_that_would_really_be_used() {
     assert_lacks(&events.dump(), "falcon");
     assert_eq!(mcp.calls().len(), 0);
 }
+
+#[tokio::test]
+async fn an_edit_that_does_not_fit_can_be_rejected_so_that_the_approval_stays_open() {
+    let app = App::builder().env("APPROVAL_REQUIRED_TOOLS", "calculate").start().await;
+    app.model.script([Reply::calculates(&["1"])]);
+    let id = app.ask("s", "go").await["interrupts"][0]["id"].take();
+    let approve = |expression: serde_json::Value| {
+        let response = json!({"interruptId": id, "approve": true, "input": {"expression": expression}});
+        app.chat(json!({"sessionId": "s", "responses": [response], "ifInvalid": "reject"}))
+    };
+
+    assert_eq!(approve(json!([])).await.refused(400)["code"], "invalid_input");
+    assert_eq!(approve(json!("2")).await.ok()["toolCallsUsed"], json!(["calculate"]));
+}

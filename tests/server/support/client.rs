@@ -206,13 +206,15 @@ impl IntoFuture for Call {
 pub struct Response {
     pub status: u16,
     pub text: String,
+    pub bytes: Vec<u8>,
     headers: HeaderMap,
 }
 
 impl Response {
     async fn read(response: reqwest::Response) -> Self {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Self { status, headers, text: within("the end of a response", response.text()).await.unwrap() }
+        let bytes = within("the end of a response", response.bytes()).await.unwrap().to_vec();
+        Self { status, headers, text: String::from_utf8_lossy(&bytes).into(), bytes }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

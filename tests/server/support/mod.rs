@@ -10,6 +10,7 @@ mod mcp;
 mod model;
 mod proxy;
 mod raw_mcp;
+pub mod samples;
 mod store;
 
 use std::{fmt::Debug, sync::LazyLock, time::Duration};

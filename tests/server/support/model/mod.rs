@@ -1,5 +1,6 @@
 //! A strict fake of the four model APIs. It refuses what the real ones refuse, and then fails the test.
 
+mod files;
 mod reply;
 mod request;
 mod responses;
@@ -22,6 +23,7 @@ use axum::{
 use parking_lot::Mutex;
 
 pub use self::{
+    files::SentFile,
     reply::Reply,
     request::{Block, Request},
 };
@@ -152,7 +154,7 @@ async fn handle(State(ledger): State<Arc<Mutex<Ledger>>>, uri: Uri, headers: Hea
     let mut ledger = ledger.lock();
     ledger.requests.push(request.clone());
     if let Err(rule) = rules::check(&request, &ledger.signatures) {
-        ledger.broken_rules.push(format!("{provider:?}: {rule}, in {}", request.body));
+        ledger.broken_rules.push(format!("{provider:?}: {rule}, in {:.4000}", request.text));
         return wire::refusal(provider, 400, &rule);
     }
 

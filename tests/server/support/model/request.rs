@@ -5,17 +5,35 @@ use std::time::Instant;
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-use super::{Gate, Provider};
+use super::{Gate, Provider, SentFile};
 use crate::support::{items, string, within};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Block {
     Text(String),
-    Reasoning { text: String, signature: String },
+    Reasoning {
+        text: String,
+        signature: String,
+    },
     Redacted(String),
-    Call { id: String, name: String, input: Value },
-    Result { id: String, text: String },
+    Call {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    Result {
+        id: String,
+        text: String,
+    },
+    /// With its media type.
+    File(String),
     Unknown(Value),
+}
+
+impl Block {
+    pub(super) fn other(part: &Value) -> Self {
+        SentFile::read(part).map_or_else(|| Self::Unknown(part.clone()), |file| Self::File(file.media_type))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,6 +129,7 @@ impl Request {
             Block::Redacted(data) => format!("[redacted {data}]"),
             Block::Call { name, .. } => format!("[call {name}]"),
             Block::Result { .. } => "[result]".into(),
+            Block::File(media_type) => format!("[{media_type}]"),
             Block::Unknown(value) => value.to_string(),
         };
         let line = |Message { role, blocks }: &Message| {
@@ -161,7 +180,7 @@ fn bedrock(body: &Value) -> Parts {
         } else if let Some(data) = block.pointer("/reasoningContent/redactedContent") {
             Block::Redacted(owned(data))
         } else {
-            Block::Unknown(block.clone())
+            Block::other(block)
         }
     };
     let specs = items(&body["toolConfig"]["tools"]).iter().filter_map(|entry| entry.get("toolSpec"));
@@ -181,7 +200,7 @@ fn anthropic(body: &Value) -> Parts {
             Block::Call { id: owned(&block["id"]), name: owned(&block["name"]), input: block["input"].clone() }
         }
         "tool_result" => Block::Result { id: owned(&block["tool_use_id"]), text: text_of(&block["content"]) },
-        _ => Block::Unknown(block.clone()),
+        _ => Block::other(block),
     };
     let tools = items(&body["tools"]).iter().map(|spec| tool(spec, &spec["input_schema"])).collect();
     (text_of(&body["system"]), tools, messages(body, block))
@@ -204,6 +223,14 @@ fn openai(body: &Value) -> Parts {
                     messages.push(Message { role: "user".into(), blocks: Vec::new() });
                 }
                 messages.last_mut().unwrap().blocks.push(Block::Result { id: owned(&message["tool_call_id"]), text });
+            }
+            "user" if message["content"].is_array() => {
+                let block =
+                    |part: &Value| part.get("text").map_or_else(|| Block::other(part), |text| Block::Text(owned(text)));
+                messages.push(Message {
+                    role: "user".into(),
+                    blocks: items(&message["content"]).iter().map(block).collect(),
+                });
             }
             role => {
                 let text = (!text.is_empty()).then_some(Block::Text(text));

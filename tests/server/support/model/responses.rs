@@ -16,7 +16,7 @@ pub fn read(body: &Value) -> Parts {
         let (role, id) = (string(&item["role"]), owned(&item["call_id"]));
         let text = |part: &Value| match (role, string(&part["type"])) {
             ("user", "input_text") | ("assistant", "output_text") => Block::Text(owned(&part["text"])),
-            _ => Block::Unknown(part.clone()),
+            _ => Block::other(part),
         };
         let (role, blocks) = match string(&item["type"]) {
             "message" => (role, items(&item["content"]).iter().map(text).collect()),

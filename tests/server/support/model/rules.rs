@@ -20,6 +20,7 @@ macro_rules! require {
         }
     };
 }
+pub(super) use require;
 
 pub fn check(request: &Request, signatures: &HashSet<(String, String)>) -> Verdict {
     require!(!request.model.is_empty(), "a model is required");
@@ -28,6 +29,7 @@ pub fn check(request: &Request, signatures: &HashSet<(String, String)>) -> Verdi
     conversation(&request.messages)?;
     tools(request)?;
     calls(request)?;
+    super::files::check(request)?;
     for block in request.blocks() {
         if let Block::Reasoning { signature, .. } = block {
             require!(
@@ -58,6 +60,7 @@ fn conversation(messages: &[Message]) -> Verdict {
                 Block::Text(text) => !text.trim().is_empty(),
                 Block::Result { text, .. } => role == "user" && !text.trim().is_empty(),
                 Block::Call { .. } | Block::Reasoning { .. } | Block::Redacted(_) => role == "assistant",
+                Block::File(_) => role == "user",
                 Block::Unknown(_) => false,
             };
             require!(fits, "message {i} has a blank, misplaced or unknown block: {block:?}");
@@ -120,7 +123,7 @@ fn rank(block: &Block) -> u8 {
     match block {
         Block::Result { .. } => 0,
         Block::Reasoning { .. } | Block::Redacted(_) => 1,
-        Block::Text(_) => 2,
+        Block::Text(_) | Block::File(_) => 2,
         _ => 3,
     }
 }
