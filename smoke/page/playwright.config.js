@@ -1,6 +1,17 @@
 // SERVER names the binary under test, and CHROMIUM the browser.
 import { defineConfig } from "@playwright/test";
 
+// Chromium heeds only its last `--disable-features`, so this list has to name those that Playwright turns off too.
+const FEATURES_OFF = [
+  // Each window would load two pages for an address bar that nobody sees, and start a process that nobody uses.
+  "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
+  // These call other hosts.
+  "AimEnabled,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch",
+  // These get in the way of driving the browser.
+  "AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose",
+  "HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,PaintHolding,ThirdPartyStoragePartitioning",
+];
+
 export default defineConfig({
   testMatch: "*.spec.js",
   outputDir: "../../target/page-results",
@@ -13,6 +24,9 @@ export default defineConfig({
   use: {
     locale: "en-US",
     screenshot: "only-on-failure",
-    launchOptions: { executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args: ["--disable-gpu"] },
+    launchOptions: {
+      executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium",
+      args: ["--disable-gpu", `--disable-features=${FEATURES_OFF}`],
+    },
   },
 });
