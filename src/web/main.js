@@ -1,5 +1,6 @@
 // client/ talks to the server and holds the state, ui/ draws it, and components/ draws what tools ask for.
 import { clearAddress, clearForeignAddress } from "./client/address.js";
+import { fileShelf } from "./client/file-shelf.js";
 import { signIn } from "./client/sign-in.js";
 import { html } from "./kit.js";
 import { App } from "./ui/app.js";
@@ -22,6 +23,7 @@ addEventListener("popstate", clearForeignAddress);
 // A page that was frozen, or in the back-forward cache, may have missed a storage event.
 for (const type of ["storage", "pageshow", "visibilitychange"]) addEventListener(type, () => signIn.catchUp());
 signIn.catchUp();
+void fileShelf.sweep();
 
 restoreTheme();
 render(html`<${App} />`, root);

@@ -11,6 +11,7 @@ export interface Caller {
 export interface Status {
   model: { provider: string; id?: string; problem?: string };
   caller: Caller;
+  attachments?: "all" | "text" | "none";
   version: string;
 }
 
@@ -35,17 +36,46 @@ export interface ToolUse {
   longNumbers?: Row;
 }
 
+/** A file that the server has, or with `local`, one that waits in this browser under an id of the page's. */
+export interface Attachment {
+  fileId: string;
+  name: string;
+  mediaType: string;
+  size: number;
+  local?: boolean;
+  /** Where the server has it. */
+  sessionId?: string;
+}
+
 export interface ToolResult {
   toolUseId: string;
   status: "success" | "error";
-  content: { text?: string; json?: Json }[];
+  content: { text?: string; json?: Json; file?: Attachment }[];
 }
 
 export interface Message {
   role: "user" | "assistant";
   trackingId: string;
-  content: { text?: string; reasoning?: { text: string }; toolUse?: ToolUse; toolResult?: ToolResult }[];
-  metadata?: { turnId?: number; versions?: string[]; next?: string[]; direct?: boolean; form?: string };
+  content: {
+    text?: string;
+    file?: Attachment;
+    reasoning?: { text: string };
+    toolUse?: ToolUse;
+    toolResult?: ToolResult;
+  }[];
+  metadata?: {
+    turnId?: number;
+    versions?: string[];
+    next?: string[];
+    direct?: boolean;
+    form?: string;
+    feedback?: Feedback;
+  };
+}
+
+export interface Feedback {
+  rating: "up" | "down";
+  comment?: string;
 }
 
 export type Outcome = "ran" | "refused" | "unknown";
@@ -155,10 +185,13 @@ export interface Group {
   unchecked?: boolean;
   /** A prompt's. */
   text?: string;
+  files?: Attachment[];
   /** The `trackingId` of the prompt, or of the one that this answers if that is loaded. */
   promptId?: string;
   /** An answer's: the sum of the turns that have ended since its prompt. */
   usage?: Usage;
+  /** An answer's: the message that its thumbs are for. */
+  rated?: { messageId: string; feedback?: Feedback };
   fork?: Fork;
   /** Changes when anything else does, so that a view can skip what it has drawn. */
   revision?: number;
@@ -172,6 +205,8 @@ export interface Item {
   draft?: boolean;
   /** A notice's heading. */
   label?: string;
+  /** A failure in the server's words. */
+  detail?: string;
   /** The path ends here, short of an answer. */
   retry?: boolean;
   call?: Call;
@@ -206,9 +241,32 @@ export interface Submission {
   outcome: Outcome;
 }
 
+/** What a user says in one message. */
+export interface Content {
+  text: string;
+  files: Attachment[];
+}
+
+/** A message in the outbox. `key`, `after` and `turnId` are those of its request. */
+export interface Letter extends Content {
+  key: string;
+  after: number;
+  turnId?: number;
+  agent?: string;
+  /** It would be the first of its session. */
+  opens: boolean;
+  /** The user pressed Stop, so its turn is cancelled if it turns out to have one. */
+  stopped?: boolean;
+}
+
 /** A request for a turn. */
 export interface Outgoing {
   body: Row;
+  files: Attachment[];
+  /** It carries a message of the outbox. */
+  isLetter?: boolean;
+  /** The share of its files that has gone, from 0 to 1. */
+  uploaded?: number;
   key: string;
   /** The last event that the page had when it was made. */
   after: number;

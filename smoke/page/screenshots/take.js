@@ -1,5 +1,6 @@
 // Pictures for a person to look at. They are compared with nothing, so they are not part of the suite.
 import { inRepository } from "../../support/harness.mjs";
+import { sendUndelivered } from "../support/faults.js";
 import { expect, showing, test } from "../support/fixtures.js";
 import { startShop } from "../support/shop.js";
 import { CHART, playShowcase, startShowcase, TABLE } from "../support/showcase.js";
@@ -61,6 +62,31 @@ for (const [device, options] of Object.entries(DEVICES)) {
         await chat.button("Save and send").click();
         await expect(page.getByRole("dialog")).toBeVisible();
         await take("warning");
+      });
+
+      test(`${device}, ${colorScheme}, files`, async ({ start, page, chat }) => {
+        const take = (name) => save(page, `${device}-${colorScheme}-${name}`);
+        const { model } = await start();
+        await expect(page.getByText("What can you help")).toBeVisible();
+        const files = [
+          { name: "Screenshot.png", mimeType: "image/png", buffer: await page.screenshot() },
+          { name: "Orders of the second quarter, final.csv", mimeType: "text/csv", buffer: Buffer.from("id\n1042") },
+        ];
+        const attach = () => page.locator("input[type=file]").setInputFiles(files);
+        await attach();
+        model.says("The picture shows an empty chat, and the table has one order.");
+        await chat.ask("Why is my order missing?");
+        await chat.button("Bad answer").click();
+        await page.getByLabel("Comment").fill("That does not say why.");
+        await attach();
+        await expect(page.getByRole("img", { name: "Screenshot.png" })).toHaveCount(2);
+        await take("files");
+        await sendUndelivered(page, chat, "Look again.");
+        await take("undelivered");
+        await page.keyboard.press("Control+k");
+        await page.getByRole("searchbox").fill("order");
+        await expect(page.getByText("1 found")).toBeVisible();
+        await take("search");
       });
     });
   }

@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
 import { test as base, expect } from "@playwright/test";
 import { setupExample } from "../../support/examples.mjs";
 import { providerEnv, setup, startServer } from "../../support/harness.mjs";
@@ -76,7 +76,8 @@ export const test = base.extend({
     context.on("weberror", (error) => faults.push(error.error().stack));
     context.on("dialog", (dialog) => (faults.push(`dialog: ${dialog.message()}`), dialog.dismiss()));
     context.on("console", (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
-    context.on("request", (request) => new URL(request.url()).hostname !== "127.0.0.1" && faults.push(request.url()));
+    const isOwn = (request) => /^(blob:)?http:\/\/127\.0\.0\.1[:/]/.test(request.url());
+    context.on("request", (request) => isOwn(request) || faults.push(request.url()));
     await use(context);
     expect(faults).toEqual([]);
   },
@@ -117,3 +118,9 @@ export const showing = (...names) => ({
     ]),
   ),
 });
+
+/** Presses a button, and gives the file that the browser saves. */
+export async function downloadOf(page, button) {
+  const [download] = await Promise.all([page.waitForEvent("download"), button.click()]);
+  return { name: download.suggestedFilename(), bytes: readFileSync(await download.path()) };
+}

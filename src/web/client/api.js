@@ -1,28 +1,14 @@
 // Requests to the server. Every path is relative to the page, so BASE_PATH and proxies need no setting here.
+import { ApiError, contact, statusOf, UNREACHED } from "./errors.js";
 import { parseJson, stringifyJson } from "./json.js";
 import { signIn } from "./sign-in.js";
 
+export { codeOf, messageOf, statusOf } from "./errors.js";
+
 /** @import { Json, Tool } from "../types.js" */
 
-/** A refusal by the server or, with status 0, a failure to reach it. */
-export class ApiError extends Error {
-  /** @param {string} message @param {number} status @param {string} [code] @param {Date} [retryAt] */
-  constructor(message, status, code, retryAt) {
-    super(message);
-    this.status = status;
-    this.code = code;
-    this.retryAt = retryAt;
-  }
-}
-
-/** @param {unknown} error */
-export const statusOf = (error) => (error instanceof ApiError ? error.status : 0);
-
-/** @param {unknown} error */
-export const codeOf = (error) => (error instanceof ApiError ? error.code : undefined);
-
-/** @param {unknown} error */
-export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+/** A request that takes longer counts as lost. It is twice the longest that the server queues one. */
+export const PATIENCE_MS = 60_000;
 
 /**
  * @typedef {object} Options
@@ -31,15 +17,16 @@ export const messageOf = (error) => (error instanceof Error ? error.message : St
  * @property {Record<string, string>} [headers]
  * @property {AbortSignal} [signal]
  * @property {string} [credential] one to try, in place of the sign-in's
+ * @property {(path: string, init: RequestInit) => Promise<Response>} [transport] in place of `fetch`
  */
 
 /** @param {string} path @param {Options} [options] */
-export async function request(path, { method = "GET", body, headers, signal, credential } = {}) {
+export async function request(path, { method = "GET", body, headers, signal, credential, transport = fetch } = {}) {
   // A retry or a queued request can outlive the user who made it.
   signIn.catchUp();
-  if (signIn.ended) throw new ApiError("You are signed out.", 401);
+  if (signIn.ended) throw new ApiError(401, { code: "unauthorized" });
   const token = credential ?? signIn.credential;
-  const response = await fetch(path, {
+  const response = await transport(path, {
     method,
     signal,
     cache: "no-store",
@@ -49,39 +36,42 @@ export async function request(path, { method = "GET", body, headers, signal, cre
       ...(body && { "Content-Type": "application/json" }),
       ...(token && { Authorization: `Bearer ${token}` }),
     },
-  }).catch(() => {
-    throw new ApiError("The server cannot be reached.", 0);
-  });
+  }).catch(() => undefined);
+  contact.lost = !response?.ok && UNREACHED.includes(response?.status ?? 0);
+  if (!response) throw new ApiError(0);
+  if (!contact.lost && response.status !== 401) contact.answers++;
   if (response.ok) return response;
 
   if (response.status === 401 && token === signIn.credential) signIn.refuse();
   // A proxy's error page is not JSON.
   const refusal = await response.json().catch(() => undefined);
   const seconds = Number(response.headers.get("Retry-After"));
-  const retryAt = seconds > 0 ? new Date(Date.now() + seconds * 1000) : undefined;
-  const message = refusal?.error ?? `The server answered ${response.status}.`;
-  throw new ApiError(message, response.status, refusal?.code, retryAt);
+  throw new ApiError(response.status, refusal ?? {}, seconds > 0 ? new Date(Date.now() + seconds * 1000) : undefined);
 }
 
-/** @param {string} path @param {Options} [options] @returns {Promise<Json>} */
-export const json = async (path, options) => parseJson(await (await request(path, options)).text());
+/** Without a `signal`, it gives up in the end. @param {string} path @param {Options} [options]
+ * @returns {Promise<Json>} */
+export async function json(path, options) {
+  const response = await request(path, { signal: AbortSignal.timeout(PATIENCE_MS), ...options });
+  const text = await response.text().catch(() => Promise.reject(new ApiError(0)));
+  return text ? parseJson(text) : undefined;
+}
 
 const POST_ATTEMPTS = 5;
-/** No answer, or a proxy's or a draining server's: worth another try. */
-const PASSING = [0, 502, 503, 504];
 
 /**
- * A write that is repeated until it is answered. Its key makes the server act on it once.
- * @param {string} path @param {Json} body @param {string} key @param {() => void} [onRepeat]
+ * A write that is repeated until it is answered or its `signal` ends it. Its key makes the server act on it once.
+ * @param {string} path @param {Json} body @param {string} key
+ * @param {Pick<Options, "signal" | "transport"> & {onRepeat?: () => void}} [options]
  */
-export async function postOnce(path, body, key, onRepeat) {
+export async function postOnce(path, body, key, { signal, transport, onRepeat } = {}) {
   for (let failures = 1; ; failures++) {
     try {
-      return await json(path, { method: "POST", body, headers: { "Idempotency-Key": key } });
+      return await json(path, { method: "POST", body, headers: { "Idempotency-Key": key }, signal, transport });
     } catch (error) {
-      if (failures === POST_ATTEMPTS || !PASSING.includes(statusOf(error))) throw error;
+      if (failures === POST_ATTEMPTS || signal?.aborted || !UNREACHED.includes(statusOf(error))) throw error;
       onRepeat?.();
-      await backOff(failures - 1);
+      await backOff(failures - 1, signal);
     }
   }
 }
@@ -94,8 +84,12 @@ export const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;
 export const listTools = async (sessionId) =>
   (await json(sessionId ? `mcp/tools?sessionId=${encodeURIComponent(sessionId)}` : "mcp/tools")).tools;
 
-/** Waits longer after each failure, with jitter so that a restarted server is not met by every tab at once. */
-export function backOff(/** @type {number} */ failures) {
+/** Waits longer after each failure, with jitter so that a restarted server is not met by every tab at once.
+ * @param {number} failures @param {AbortSignal} [signal] ends the wait */
+export function backOff(failures, signal) {
   const ms = Math.min(300 * 2 ** failures, 4000) * (0.75 + Math.random() / 2);
-  return new Promise((resolve) => setTimeout(resolve, ms));
+  return new Promise((resolve) => {
+    setTimeout(resolve, ms);
+    signal?.addEventListener("abort", resolve);
+  });
 }

@@ -1,55 +1,91 @@
 // One open conversation: what its user can do. An action only starts a turn; all that is shown comes from the feed.
 import { AgentChoice, agents } from "./agents.js";
-import { codeOf, json, listTools, messageOf, postOnce, request, sessionPath } from "./api.js";
+import { json, listTools, sessionPath } from "./api.js";
 import { callsMadeAfter } from "./calls.js";
+import { Draft } from "./draft.js";
+import { codeOf, isOver } from "./errors.js";
 import { Feed } from "./feed.js";
 import { Forms } from "./forms.js";
 import { randomId } from "./ids.js";
 import { outlineOf } from "./outline.js";
 import { isClientTool, Pause } from "./pause.js";
+import { Sender } from "./sender.js";
 import { Store } from "./store.js";
 import { isPrompt } from "./transcript.js";
+import { rescueAll, settleEdits } from "./unsent.js";
 
-/** @import { Call, Decision, Group, Outgoing, Row } from "../types.js" */
+/** @import { Attachment, Call, Content, Decision, Group, Letter, Row } from "../types.js" */
 
 /** A model can ask for a client's tool again each time that it is told no. After this many, the page lets it wait. */
 const AUTOMATIC_ANSWERS = 5;
-/** These refusals can last for hours, and only the message box outlasts a reload. */
-const LASTING_REFUSALS = ["budget_exceeded", "agent_not_found"];
+
+/** Those that were left with a request under way, by id. @type {Map<string, Conversation>} */
+const left = new Map();
 
 export class Conversation extends Store {
-  /** Why the last request to stop, to page back or to change version failed. */
-  problem = "";
-  /** A request for a turn that the transcript does not show yet. @type {Outgoing | undefined} */
-  outgoing;
+  /** Why the last request that is not for a turn failed. @type {unknown} */
+  problem;
   /** An edit or a regenerate that waits for a yes, since these calls may be made again.
-   * @type {{calls: Call[], body: Row} | undefined} */
+   * @type {{calls: Call[], body: Row, files?: Attachment[]} | undefined} */
   warning;
-  /** A message that a policy or a lasting refusal turned away, for the message box to take back. */
-  returnedText = "";
 
-  /** @type {Promise<void> | undefined} */
-  #sending;
   /** An action is under way that is not a turn, or not yet one. */
   #working = false;
   #automaticAnswers = 0;
   #choice;
+  #sender;
+  #draft;
   #outline = { revision: -1, groups: /** @type {Group[]} */ ([]) };
 
   /** @param {string | null} id an existing session, or null for a new one */
+  static at(id) {
+    return left.get(id ?? "") ?? new Conversation(id);
+  }
+
+  /** @param {string | null} id */
   constructor(id) {
     super();
     this.id = id || randomId();
-    this.feed = new Feed(this.id, Boolean(id));
+    this.feed = new Feed(this.id, Boolean(id), () => this.letters.some(({ opens, turnId }) => opens && !turnId));
     this.transcript = this.feed.transcript;
     this.pause = new Pause(this.id, this.transcript);
     this.forms = new Forms(this.feed);
     this.#choice = new AgentChoice(this.feed);
-    this.feed.watch(() => this.#catchUp());
+    this.#sender = new Sender(this.feed, {
+      onAccepted: (turnId) => {
+        this.pause.claim(turnId);
+        this.feed.phase = "ready";
+      },
+      onRefused: (error) => this.#meetRefusal(error),
+      giveBack: (content) => this.draft.takeBack(content),
+    });
+    this.#draft = new Draft(id ?? "");
+    const agent = this.letters.find(({ opens }) => opens)?.agent;
+    if (agent) this.#choice.pick(agent);
+    for (const source of [this.feed, this.#sender]) source.watch(() => this.#catchUp());
   }
 
   get phase() {
     return this.feed.phase;
+  }
+
+  /** Its id, once there is something to come back to. */
+  get address() {
+    return this.phase === "new" && !this.letters.length ? null : this.id;
+  }
+
+  /** What is in the message box. Until the conversation has an address, and once it is gone, that is a new chat's. */
+  get draft() {
+    return this.#draft;
+  }
+
+  get outgoing() {
+    return this.#sender.outgoing;
+  }
+
+  /** The messages that the transcript does not show yet. @returns {Letter[]} */
+  get letters() {
+    return this.#sender.outbox.letters;
   }
 
   /** The agent that gets the next message. */
@@ -67,7 +103,7 @@ export class Conversation extends Store {
 
   /** A turn is running or on its way. */
   get busy() {
-    return this.transcript.running || Boolean(this.outgoing && !this.outgoing.error);
+    return this.transcript.running || this.#sender.isSending;
   }
 
   /** One action at a time: any other is ignored meanwhile. */
@@ -75,22 +111,63 @@ export class Conversation extends Store {
     return this.busy || this.#working || this.phase === "loading" || this.phase === "gone";
   }
 
+  open() {
+    left.delete(this.id);
+    this.feed.setOpen(true);
+  }
+
+  close() {
+    this.feed.setOpen(false);
+    left.set(this.id, this);
+    this.#catchUp();
+  }
+
   /** @param {string} name */
   chooseAgent(name) {
     this.#choice.pick(name);
-    if (codeOf(this.outgoing?.error) === "agent_not_found") this.outgoing = undefined;
-    if (!this.outgoing) this.#choice.settle();
-    this.changed();
+    if (codeOf(this.outgoing?.error) === "agent_not_found") this.#sender.dismiss();
+    this.#catchUp();
   }
 
-  /** @param {string} message */
-  send(message) {
-    if (!this.locked) this.#start({ message });
+  /** @param {string} text */
+  ask(text) {
+    this.send({ text, files: [] });
   }
 
-  /** @param {string} promptId @param {string} message */
-  edit(promptId, message) {
-    return this.#alone(() => this.#branch({ message, fromMessage: promptId }));
+  sendDraft() {
+    const { content, isBlank } = this.draft;
+    if (this.locked || isBlank) return false;
+    this.draft.clear();
+    this.send(content);
+    return true;
+  }
+
+  /** Also sends one of `letters` again. @param {Content} content */
+  send(content) {
+    if (this.locked) return;
+    this.#begin();
+    this.#sender.sendMessage(content, this.agent || undefined);
+  }
+
+  /** Takes a message that was not delivered out of the outbox. @param {Letter} letter @param {boolean} toBox */
+  withdraw(letter, toBox) {
+    if (toBox) this.#sender.giveBack(letter);
+    else this.#sender.outbox.discard(letter);
+    if (this.outgoing?.key === letter.key) this.#sender.dismiss();
+    this.#catchUp();
+  }
+
+  /** @param {string} promptId */
+  sendEdit(promptId) {
+    const { content, isBlank } = new Draft(this.id, promptId);
+    const change = { message: content.text || undefined, fromMessage: promptId };
+    if (!isBlank) void this.#alone(() => this.#branch(change, content.files));
+  }
+
+  /** @param {string} promptId */
+  cancelEdit(promptId) {
+    new Draft(this.id, promptId).discard();
+    if (this.outgoing?.body.fromMessage === promptId) this.#sender.dismiss();
   }
 
   /** @param {string} promptId */
@@ -100,9 +177,9 @@ export class Conversation extends Store {
 
   /** @param {boolean} goOn */
   answerWarning(goOn) {
-    const body = this.warning?.body;
+    const { warning } = this;
     this.warning = undefined;
-    if (goOn && body && !this.locked) this.#start(body);
+    if (goOn && warning && !this.locked) this.#start(warning.body, warning.files);
     this.changed();
   }
 
@@ -111,15 +188,17 @@ export class Conversation extends Store {
     if (!this.locked) this.#start({ retry: true, ifBusy: "reject" });
   }
 
-  /** Sends a request again that did not go through. */
+  /** Makes a request again that did not go through. An edit goes as it now stands. */
   resend() {
-    if (this.outgoing && !this.locked) this.#start(this.outgoing.body);
+    const { body } = this.outgoing ?? {};
+    if (body?.fromMessage && !body.regenerate) this.sendEdit(body.fromMessage);
+    else if (body && !this.locked) this.#start(body);
   }
 
   /** @param {string} activeMessage */
   showVersion(activeMessage) {
     return this.#alone(async () => {
-      await request(sessionPath(this.id), { method: "PATCH", body: { activeMessage } });
+      await json(sessionPath(this.id), { method: "PATCH", body: { activeMessage } });
       await this.feed.reload();
     });
   }
@@ -139,33 +218,50 @@ export class Conversation extends Store {
     if (responses) return this.#start({ responses });
     this.pause.keep(interruptId, decision);
     // Answers that did not go through are no longer the user's.
-    if (this.outgoing?.body.responses) this.outgoing = undefined;
+    if (this.outgoing?.body.responses) this.#sender.dismiss();
     this.changed();
   }
 
-  stop() {
+  async stop() {
     this.#automaticAnswers = AUTOMATIC_ANSWERS;
-    return this.#attempt(async () => {
-      await this.#sending;
-      const turnId = this.outgoing?.turnId ?? this.transcript.current?.turnId;
-      const query = turnId ? `?turnId=${turnId}` : "";
-      if (this.busy) await json(`${sessionPath(this.id)}/cancel${query}`, { method: "POST" });
-    });
+    if (this.busy) await this.attempt(() => this.#sender.stop());
   }
 
   loadOlder() {
-    return this.#attempt(() => this.feed.loadOlder());
+    return this.attempt(() => this.feed.loadOlder());
   }
 
-  /** It does not queue behind another turn, whose calls the user could not be warned of. @param {Row} change */
-  async #branch(change) {
+  dropStaleErrors() {
+    this.#sender.dropStaleError();
+    if (!isOver(this.problem)) return;
+    this.problem = undefined;
+    this.changed();
+  }
+
+  /** Runs an action whose failure is shown under the thread. @param {() => Promise<void>} action */
+  async attempt(action) {
+    this.problem = await action().then(() => undefined, (error) => error);
+    this.changed();
+  }
+
+  /** It does not queue behind another turn, whose calls the user could not be warned of.
+   * @param {Row} change @param {Attachment[]} [files] */
+  async #branch(change, files) {
     const body = { ...change, ifBusy: "reject" };
     const made = callsMadeAfter(this.transcript, change.fromMessage);
     // A tool that is not known to be read-only may have side effects.
     const tools = made.length ? await listTools(this.id).catch(() => []) : [];
     const calls = made.filter((call) => !tools.some(({ name, readOnly }) => readOnly && name === call.name));
-    if (calls.length) this.warning = { calls, body };
-    else this.#start(body);
+    if (calls.length) this.warning = { calls, body, files };
+    else this.#start(body, files);
+  }
+
+  /** @param {unknown} error */
+  #meetRefusal(error) {
+    if (codeOf(error) === "agent_not_found") void agents.refresh();
+    if (codeOf(error) !== "nothing_to_retry") return;
+    this.#sender.dismiss();
+    void this.#alone(() => this.#startOver());
   }
 
   /** The server has nothing to go on with. Unless it was answered elsewhere meanwhile, the prompt is answered anew. */
@@ -176,76 +272,47 @@ export class Conversation extends Store {
     await this.#branch({ regenerate: true, fromMessage: prompt?.trackingId });
   }
 
-  /** Nothing is followed until the turn's id is known, so its events are recognised as this request's.
-   * @param {Row} asked @param {string} [key] */
-  #start(asked, key) {
-    // An answer that goes on keeps its agent.
-    const body = asked.retry || asked.responses ? asked : { ...asked, agent: this.agent || undefined };
-    if (!key) this.#automaticAnswers = 0;
-    // A request that failed keeps its key, since it may have arrived all the same.
-    const failed = JSON.stringify(this.outgoing?.body) === JSON.stringify(body) ? this.outgoing : undefined;
-    const outgoing = { body, key: key ?? failed?.key ?? randomId(), after: failed?.after ?? this.feed.cursor };
-    this.outgoing = outgoing;
-    this.problem = "";
-    this.feed.hold(true);
-    this.#sending = this.#post(outgoing).then(() => {
-      this.feed.reconnecting = false;
-      this.feed.hold(false);
-      this.#catchUp();
-    });
-    this.changed();
+  #begin() {
+    this.#automaticAnswers = 0;
+    this.problem = undefined;
   }
 
-  /** @param {Outgoing} outgoing */
-  async #post(outgoing) {
-    const body = { ...outgoing.body, sessionId: this.id, background: true };
-    try {
-      const { turnId } = await postOnce("chat", body, outgoing.key, () => this.feed.setReconnecting(true));
-      outgoing.turnId = turnId;
-      this.pause.claim(turnId);
-      this.feed.phase = "ready";
-    } catch (error) {
-      if (codeOf(error) !== "nothing_to_retry") return this.#fail(outgoing, error);
-      this.outgoing = undefined;
-      void this.#alone(() => this.#startOver());
-    }
+  /** An answer that goes on keeps its agent. @param {Row} body @param {Attachment[]} [files] */
+  #start(body, files) {
+    this.#begin();
+    this.#sender.send(body.retry || body.responses ? body : { ...body, agent: this.agent || undefined }, files);
   }
 
-  /** @param {Outgoing} outgoing @param {unknown} error */
-  #fail(outgoing, error) {
-    const { message, fromMessage } = outgoing.body;
-    outgoing.error = error;
-    outgoing.returned = LASTING_REFUSALS.includes(codeOf(error) ?? "") && Boolean(message) && !fromMessage;
-    if (outgoing.returned) this.returnedText = message;
-    if (codeOf(error) === "agent_not_found") void agents.refresh();
-  }
-
-  /** Acts on what the feed has brought. */
+  /** Acts on what the feed and the sender have brought. */
   #catchUp() {
-    const { outgoing, transcript } = this;
-    if (outgoing && (this.phase === "gone" || this.#isShown(outgoing))) {
-      const { message, fromMessage } = outgoing.body;
-      // An edit is still in its own box.
-      if (message && !fromMessage && transcript.turn(outgoing.turnId)?.blocked) this.returnedText = message;
-      this.outgoing = undefined;
+    const { transcript, phase } = this;
+    if (!this.feed.isOpen) return this.#leave();
+    const shown = this.#sender.catchUp();
+    const edited = !shown?.body.regenerate && shown?.turnId && shown.body.fromMessage;
+    if (edited && !transcript.turn(shown.turnId)?.blocked) new Draft(this.id, edited).discard();
+
+    const draft = new Draft(phase === "gone" ? "" : this.address ?? "");
+    if (phase === "gone") rescueAll(this.id, draft);
+    if (draft.kept !== this.#draft.kept) {
+      const before = this.#draft;
+      this.#draft = draft;
+      before.moveTo(draft);
+      before.kept.changed();
     }
+
     if (!this.outgoing) this.#choice.settle();
-    if (this.phase === "ready" && !transcript.running && !transcript.stale) {
+    if (phase === "ready" && !transcript.running && !transcript.stale) {
       this.pause.prune();
+      if (!this.#sender.isSending) settleEdits(this.id, transcript, draft);
       this.#answerClientTools();
     }
     this.changed();
   }
 
-  /** @param {Outgoing} outgoing */
-  #isShown({ body: { message, responses }, turnId, error, after }) {
-    const { messages, interrupts, current } = this.transcript;
-    const prompt = messages.findLast(isPrompt);
-    const promptTurn = prompt?.metadata?.turnId ?? 0;
-    if (turnId) return turnId <= this.feed.cursor && !(message && current?.turnId === turnId && promptTurn < turnId);
-    // The request arrived though its answer did not, or another tab gave the answers.
-    if (error && responses) return !interrupts.some(({ id }) => id === responses[0].interruptId);
-    return Boolean(error && message) && promptTurn > after && prompt?.content[0].text === message;
+  /** Nothing follows it any more, so a message counts as delivered once it has its turn. */
+  #leave() {
+    for (const letter of this.letters) if (letter.turnId) this.#sender.outbox.discard(letter);
+    if (!this.#sender.isSending || this.outgoing?.turnId) left.delete(this.id);
   }
 
   /** With approvals open too, these answers go with theirs. */
@@ -256,7 +323,7 @@ export class Conversation extends Store {
     if (!responses) return;
     this.#automaticAnswers++;
     // A duplicated tab sends the same key.
-    this.#start({ responses }, `client-tool-${interrupts[0].id}`);
+    this.#sender.send({ responses }, [], `client-tool-${interrupts[0].id}`);
   }
 
   /** @param {() => Promise<void>} action */
@@ -264,12 +331,6 @@ export class Conversation extends Store {
     if (this.locked) return;
     this.#working = true;
     this.changed();
-    await this.#attempt(() => action().finally(() => (this.#working = false)));
-  }
-
-  /** @param {() => Promise<void>} action */
-  async #attempt(action) {
-    this.problem = await action().then(() => "", messageOf);
-    this.changed();
+    await this.attempt(() => action().finally(() => (this.#working = false)));
   }
 }

@@ -5,13 +5,16 @@ import { Store } from "./store.js";
 import { readEvents } from "./stream.js";
 import { Transcript } from "./transcript.js";
 
-/** @import { Frame, Snapshot } from "../types.js" */
+/** @import { Frame, Session, Snapshot } from "../types.js" */
 
 export const EVENTS_KEPT = 500;
 
 export class Feed extends Store {
   transcript = new Transcript();
-  title = "";
+  /** The session as a list would give it, once it has been read. @type {Session | undefined} */
+  listed;
+  /** It is on screen. */
+  isOpen = true;
   reconnecting = false;
   /** The id of the last event that the transcript has. */
   cursor = 0;
@@ -23,11 +26,13 @@ export class Feed extends Store {
   /** @type {AbortController | undefined} */
   #connection;
   #held = false;
-  #open = true;
+  #isInDoubt;
 
-  /** @param {string} id @param {boolean} exists */
-  constructor(id, exists) {
+  /** @param {string} id @param {boolean} exists
+   * @param {() => boolean} isInDoubt whether a first message has gone out with no word of its arrival */
+  constructor(id, exists, isInDoubt) {
     super();
+    this.#isInDoubt = isInDoubt;
     this.id = id;
     /** @type {"new" | "loading" | "ready" | "gone"} */
     this.phase = exists ? "loading" : "new";
@@ -43,7 +48,8 @@ export class Feed extends Store {
   rejoin() {
     this.#connection?.abort();
     this.#connection = undefined;
-    if (!this.#open || document.hidden || this.#held || this.phase === "new" || this.phase === "gone") return;
+    if (!this.isOpen || document.hidden || this.#held || this.phase === "gone") return;
+    if (this.phase === "new" && !this.#isInDoubt()) return this.setReconnecting(false);
     const connection = (this.#connection = new AbortController());
     void this.#follow(connection.signal).then(() => {
       if (this.#connection === connection) this.#connection = undefined;
@@ -56,8 +62,9 @@ export class Feed extends Store {
     this.rejoin();
   }
 
-  close() {
-    this.#open = false;
+  /** @param {boolean} isOpen */
+  setOpen(isOpen) {
+    this.isOpen = isOpen;
     this.rejoin();
   }
 
@@ -104,7 +111,7 @@ export class Feed extends Store {
   async #follow(signal) {
     for (let failures = 0; !signal.aborted; ) {
       try {
-        if (this.transcript.stale) await this.#restore(signal);
+        if (this.transcript.stale || this.phase === "new") await this.#restore(signal);
         const path = `chat/stream?sessionId=${encodeURIComponent(this.id)}`;
         let [opened, received] = [false, false];
         for await (const frames of readEvents(path, this.cursor, signal)) {
@@ -126,7 +133,8 @@ export class Feed extends Store {
   #recover(status) {
     if (status === 401) return false;
     if (status === 404) {
-      Object.assign(this, { phase: "gone", reconnecting: false });
+      const isUnborn = this.phase === "new" || (this.phase === "loading" && this.#isInDoubt());
+      Object.assign(this, { phase: isUnborn ? "new" : "gone", reconnecting: false });
       this.transcript.freeze();
       this.changed();
       return false;
@@ -144,7 +152,8 @@ export class Feed extends Store {
     signal.throwIfAborted();
     this.transcript.restore(snapshot);
     if (snapshot.lastEventId !== this.cursor) Object.assign(this, { events: [], jumps: this.jumps + 1 });
-    Object.assign(this, { title: snapshot.title ?? "", phase: "ready", cursor: snapshot.lastEventId });
+    const { id, title, status, updatedAt } = snapshot;
+    Object.assign(this, { listed: { id, title, status, updatedAt }, phase: "ready", cursor: snapshot.lastEventId });
     this.changed();
   }
 

@@ -1,13 +1,19 @@
 // Lays a transcript out as the thread shows it: prompts, answers and blocked turns, each a group of items.
 import { callsOf, pathOf } from "./calls.js";
-import { isPrompt } from "./transcript.js";
+import { wordsFor } from "./errors.js";
+import { contentOf, isPrompt } from "./transcript.js";
 import { addUsage } from "./usage.js";
 
 /** @import { Transcript } from "./transcript.js" */
 /** @import { Call, Fork, Group, Intervention, Item, Message, Reply, Turn, Usage } from "../types.js" */
 
 /** @type {Record<string, string>} */
-const POLICIES = { moderation: "Moderation", "rate-limit": "Rate limit", guardrail: "Guardrail" };
+const POLICIES = {
+  moderation: "Moderation",
+  "rate-limit": "Rate limit",
+  guardrail: "Guardrail",
+  attachments: "File left out",
+};
 
 /** @type {Record<string, string>} */
 const EARLY_ENDS = {
@@ -90,11 +96,11 @@ class Outline {
 
   /** @param {Message} message */
   #addMessage(message) {
-    const { trackingId, role, content, metadata: { versions, turnId, direct } = {} } = message;
+    const { trackingId, role, metadata: { versions, turnId, direct } = {} } = message;
     const fork = versions && { ids: versions, at: versions.indexOf(trackingId) };
     if (isPrompt(message)) {
-      const text = content.flatMap((block) => block.text ?? []).join("\n");
-      this.groups.push({ kind: "prompt", key: `after ${this.#place}`, items: [], text, promptId: trackingId, fork });
+      const key = `after ${this.#place}`;
+      this.groups.push({ kind: "prompt", key, items: [], ...contentOf(message), promptId: trackingId, fork });
       this.#promptId = trackingId;
       this.#usage = undefined;
       const turn = this.#transcript.turn(turnId);
@@ -104,11 +110,18 @@ class Outline {
       const notices = calls.flatMap((call) => this.#callNotices.filter((each) => each.toolUseId === call.toolUseId));
       this.#add([...this.#itemsOf(message, false, calls), ...noticeItems(notices, this.#place)]);
       if (fork) this.#addFork(fork);
+      if (!direct) this.#offerRating(message);
     }
     if (role === "assistant" || isPrompt(message)) this.#afterForm = Boolean(direct);
     this.#last = message;
     this.#ending = undefined;
     for (const turn of this.#endedOn.get(trackingId) ?? []) this.#addEnding(turn);
+  }
+
+  /** An answer is rated at its last message, unless an earlier one has been. @param {Message} message */
+  #offerRating({ trackingId: messageId, metadata: { feedback } = {} }) {
+    const group = this.groups.at(-1);
+    if (group?.kind === "answer" && (feedback || !group.rated?.feedback)) group.rated = { messageId, feedback };
   }
 
   /** Versions that begin straight after the prompt are the whole answer's. @param {Fork} fork */
@@ -161,7 +174,8 @@ class Outline {
     const remark = EARLY_ENDS[stopReason];
     /** @type {Item | undefined} */
     let ending;
-    if (error) ending = { kind: "failure", key, text: error.message };
+    const words = wordsFor(error?.code);
+    if (error) ending = { kind: "failure", key, text: words ?? error.message, detail: words && error.message };
     else if (remark) ending = { kind: "remark", key, text: remark };
     else if (stopReason !== "interrupt" && !this.#isAnswered()) {
       ending = { kind: "remark", key, text: "The model gave no answer." };

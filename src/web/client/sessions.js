@@ -1,73 +1,113 @@
-import { json, messageOf, request, sessionPath, statusOf } from "./api.js";
+import { json, sessionPath } from "./api.js";
+import { isOver, statusOf } from "./errors.js";
+import { Search } from "./search.js";
 import { Store } from "./store.js";
+import { discardAll } from "./unsent.js";
 
 /** @import { Session } from "../types.js" */
-/** @typedef {{sessions: Session[], nextCursor?: string}} Page */
 
 const PAGE_SIZE = 30;
+const LARGEST_PAGE = 1000;
 
 /** The caller's conversations, newest activity first, as far back as has been asked for. */
 export class Sessions extends Store {
   /** @type {Session[]} */
-  list = [];
-  /** @type {string | undefined} */
-  nextCursor;
+  rows = [];
+  /** Where the list goes on. */
+  cursor = "";
   loaded = false;
-  /** Why the last change failed. */
-  problem = "";
-  /** Requests run in order, so that an old listing never undoes a rename or a delete. */
+  search = new Search();
+  /** Why the last change failed. @type {unknown} */
+  problem;
+  /** The last refresh failed. */
+  isStale = true;
+  /** Titles given here, for a conversation that is open but too old to be listed. @type {Map<string, string>} */
+  #titles = new Map();
+  /** Requests run in order, so that an old listing never undoes a rename or a delete. @type {Promise<unknown>} */
   #queue = Promise.resolve();
+  #refreshWaits = false;
+  #wanted = PAGE_SIZE;
 
-  /** Reloads the first page and keeps the later ones. A failure is left for the next refresh to mend. */
+  /** @param {Session} session as it was last read */
+  latest(session) {
+    const title = this.#titles.get(session.id) ?? session.title;
+    return this.rows.find(({ id }) => id === session.id) ?? { ...session, title };
+  }
+
+  /** A failure is left for the next refresh to mend. */
   refresh() {
-    return this.#enqueue(async () => {
-      /** @type {Page | undefined} */
-      const page = await json(`sessions?limit=${PAGE_SIZE}`).catch(() => undefined);
-      if (!page) return;
-      const oldest = page.nextCursor ? page.sessions.at(-1)?.updatedAt ?? "" : "";
-      const fresh = new Set(page.sessions.map(({ id }) => id));
-      const joinsUp = this.list.some(({ updatedAt }) => updatedAt >= oldest);
-      const older = this.list.filter(({ id, updatedAt }) => joinsUp && !fresh.has(id) && updatedAt <= oldest);
-      this.list = [...page.sessions, ...older];
-      if (!older.length) this.nextCursor = page.nextCursor;
-      this.loaded = true;
+    if (this.#refreshWaits) return;
+    this.#refreshWaits = true;
+    this.#queue = this.#queue.then(async () => {
+      this.#refreshWaits = false;
+      this.isStale = await this.#load(this.#wanted).then(() => false, () => true);
+      this.dropStaleError();
+      this.changed();
     });
   }
 
   loadMore() {
-    return this.#enqueue(async () => {
-      if (!this.nextCursor) return;
-      /** @type {Page} */
-      const page = await json(`sessions?limit=${PAGE_SIZE}&cursor=${encodeURIComponent(this.nextCursor)}`);
-      const known = new Set(this.list.map(({ id }) => id));
-      this.list = [...this.list, ...page.sessions.filter(({ id }) => !known.has(id))];
-      this.nextCursor = page.nextCursor;
-    });
+    return this.#change(() => this.#load(this.#wanted + PAGE_SIZE));
   }
 
   /** @param {string} id @param {string} title */
   rename(id, title) {
-    return this.#enqueue(async () => {
-      await request(sessionPath(id), { method: "PATCH", body: { title } });
-      this.list = this.list.map((session) => (session.id === id ? { ...session, title } : session));
+    return this.#change(async () => {
+      await json(sessionPath(id), { method: "PATCH", body: { title } });
+      this.#titles.set(id, title);
+      this.#rewrite((rows) => rows.map((session) => (session.id === id ? { ...session, title } : session)));
     });
   }
 
   /** @param {string} id */
   remove(id) {
-    return this.#enqueue(async () => {
-      await request(sessionPath(id), { method: "DELETE" }).catch((error) => {
+    return this.#change(async () => {
+      await json(sessionPath(id), { method: "DELETE" }).catch((error) => {
         if (statusOf(error) !== 404) throw error;
       });
-      this.list = this.list.filter((session) => session.id !== id);
+      discardAll(id);
+      this.#rewrite((rows) => rows.filter((session) => session.id !== id));
     });
   }
 
-  /** @param {() => Promise<void>} action */
-  #enqueue(action) {
-    return (this.#queue = this.#queue.then(async () => {
-      this.problem = await action().then(() => "", messageOf);
+  dismiss() {
+    this.problem = undefined;
+    this.changed();
+  }
+
+  dropStaleError() {
+    this.search.dropStaleError();
+    if (isOver(this.problem)) this.dismiss();
+  }
+
+  /** Reads all the rows afresh, since any of them may have been renamed or deleted elsewhere. @param {number} wanted */
+  async #load(wanted) {
+    /** @type {Map<string, Session>} */
+    const rows = new Map();
+    let cursor = "";
+    do {
+      const limit = String(Math.min(wanted - rows.size, LARGEST_PAGE));
+      const page = await json(`sessions?${new URLSearchParams({ limit, ...(cursor && { cursor }) })}`);
+      for (const session of page.sessions) rows.set(session.id, session);
+      cursor = page.nextCursor ?? "";
+    } while (cursor && rows.size < wanted);
+    Object.assign(this, { rows: [...rows.values()], cursor, loaded: true });
+    this.#wanted = wanted;
+  }
+
+  /** @param {(rows: Session[]) => Session[]} change */
+  #rewrite(change) {
+    for (const list of [this, this.search]) list.rows = change(list.rows);
+  }
+
+  /** Says whether it worked. @param {() => Promise<void>} action */
+  #change(action) {
+    const done = this.#queue.then(async () => {
+      this.problem = await action().then(() => undefined, (error) => error);
       this.changed();
-    }));
+      return !this.problem;
+    });
+    this.#queue = done;
+    return done;
   }
 }

@@ -41,6 +41,11 @@ class SignIn extends Store {
   /** This page has been let in, so it may hold something of a user's. */
   #used = false;
 
+  /** The credential is remembered, or there is none. */
+  get outlastsTab() {
+    return !this.credential || Boolean(this.#shared.credential);
+  }
+
   /** Takes up what other tabs, and other pages of this tab, have done. */
   catchUp() {
     const now = stored();

@@ -28,6 +28,13 @@ function shelf(area) {
         return absent;
       }
     },
+    /** The rest of each name that starts like this. @param {string} start */
+    under(start) {
+      /** @type {string[]} */
+      const keys = [];
+      attempt((storage) => void keys.push(...Object.keys(storage)));
+      return keys.filter((key) => key.startsWith(prefix + start)).map((key) => key.slice((prefix + start).length));
+    },
     /** @param {string[]} kept */
     clear: (...kept) =>
       attempt((storage) => {

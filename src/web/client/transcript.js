@@ -4,14 +4,22 @@ import { stringifyJson } from "./json.js";
 import { addUsage } from "./usage.js";
 
 /** @import { Activity, Drawing, Frame, Interrupt, Json, Message, Reply, Snapshot, Step } from "../types.js" */
-/** @import { ToolResult, Turn } from "../types.js" */
+/** @import { Attachment, Content, Feedback, ToolResult, Turn } from "../types.js" */
 
 /** @param {ToolResult} result */
 export const resultText = ({ content }) =>
-  content.map((part) => part.text ?? stringifyJson(part.json, 2)).join("\n");
+  content.map((part) => part.text ?? part.file?.name ?? stringifyJson(part.json, 2)).join("\n");
 
 /** Results are in messages of the user's role too. @param {Message} message */
 export const isPrompt = ({ role, content }) => role === "user" && !content.some(({ toolResult }) => toolResult);
+
+/** A file that was attached twice has one id, and is given once. @param {{file?: Attachment}[]} blocks */
+export const filesOf = (blocks) =>
+  [...new Map(blocks.flatMap(({ file }) => file ?? []).map((file) => [file.fileId, file])).values()];
+
+/** What a user said in a prompt. @param {Message} message @returns {Content} */
+export const contentOf = ({ content }) =>
+  ({ text: content.flatMap((block) => block.text ?? []).join("\n"), files: filesOf(content) });
 
 export class Transcript {
   /** The active path, as far back as it is loaded. @type {Message[]} */
@@ -87,6 +95,13 @@ export class Transcript {
   freeze() {
     this.running = this.retrying = this.stale = false;
     this.interrupts = [];
+    this.revision++;
+  }
+
+  /** @param {string} messageId @param {Feedback} [feedback] */
+  setFeedback(messageId, feedback) {
+    const message = this.messages.find(({ trackingId }) => trackingId === messageId);
+    if (message) message.metadata = { ...message.metadata, feedback };
     this.revision++;
   }
 

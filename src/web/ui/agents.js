@@ -1,7 +1,8 @@
 // Choosing an agent: on the first screen, beside the message box, and when the conversation's own has gone.
 import { agents } from "../client/agents.js";
 import { html, useId } from "../kit.js";
-import { focusMessageBox, Notice } from "./widgets.js";
+import { focusMessageBox } from "./focus.js";
+import { Notice } from "./widgets.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
 /** @import { Agent } from "../types.js" */
@@ -24,7 +25,7 @@ function Card({ agent: { name, description, examples }, conversation }) {
   function ask(question) {
     focusMessageBox();
     conversation.chooseAgent(name);
-    conversation.send(question);
+    conversation.ask(question);
   }
 
   return html`

@@ -1,48 +1,64 @@
 import { agents } from "../client/agents.js";
-import { backOff, messageOf, statusOf } from "../client/api.js";
-import { loadStatus } from "../client/caller.js";
+import { backOff } from "../client/api.js";
+import { loadStatus, service } from "../client/caller.js";
+import { messageOf, statusOf } from "../client/errors.js";
 import { signIn } from "../client/sign-in.js";
-import { html, useEffect, useState } from "../kit.js";
+import { html, useEffect, useRef, useState } from "../kit.js";
 import { Chat } from "./chat.js";
-import { useStore } from "./hooks.js";
+import { useEvent, useStore } from "./hooks.js";
 import { Icon, Logo } from "./icons.js";
-import { SignInForm } from "./sign-in-form.js";
+import { SignInForm, SignOutButton } from "./sign-in-form.js";
 import { Notice } from "./widgets.js";
 
-/** @import { Status } from "../types.js" */
+/** A pause of this long means that the user has stopped typing. */
+const LULL_MS = 2500;
+
+/** Whether the user is in the middle of typing. */
+function useTyping() {
+  const [typing, setTyping] = useState(false);
+  const lull = useRef(0);
+  useEvent(document, "input", ({ target }) => {
+    clearTimeout(lull.current);
+    lull.current = setTimeout(() => setTyping(false), LULL_MS);
+    setTyping(Boolean(/** @type {Element} */ (target).closest(".app")));
+  });
+  return typing;
+}
 
 /** Asks the server who is calling, and shows the chat, the request for a credential, or why it can do neither. */
 export function App() {
   useStore(signIn);
-  const [state, setState] = useState(/** @type {{status?: Status, error?: unknown}} */ ({}));
+  useStore(service);
+  const typing = useTyping();
+  const [state, setState] = useState(/** @type {{ready?: boolean, error?: unknown}} */ ({}));
 
   useEffect(() => {
-    setState({});
     if (signIn.refused) return;
     const leaving = new AbortController();
     (async () => {
       for (let failures = 0; !leaving.signal.aborted; await backOff(failures++)) {
         try {
-          const status = await loadStatus(leaving.signal);
+          await loadStatus();
           await agents.refresh();
           leaving.signal.throwIfAborted();
-          return setState({ status });
+          return setState({ ready: true });
         } catch (error) {
           if (leaving.signal.aborted || statusOf(error) === 401) return;
-          setState({ error });
+          setState(({ ready }) => ({ ready, error }));
         }
       }
     })();
     return () => leaving.abort();
   }, [signIn.credential, signIn.refused]);
 
-  if (signIn.refused) return html`<${SignInForm} />`;
-  if (state.status) return html`<${Chat} status=${state.status} />`;
+  // The chat stays until a pause, so that the end of a sentence is neither lost nor typed into the token's field.
+  if (signIn.refused && !typing) return html`<${SignInForm} interrupts=${state.ready} />`;
+  if (state.ready) return html`<${Chat} status=${service.status} />`;
   return html`
     <main class="gate">
       <${Logo} />
       ${state.error
-        ? html`<${Notice} tone="danger" label="Trying to connect">${messageOf(state.error)}<//>`
+        ? html`<${Notice} tone="danger" label="Trying to connect">${messageOf(state.error)}<//><${SignOutButton} />`
         : html`<span role="status" aria-label="Loading"><${Icon} name="spinner" /></span>`}
     </main>`;
 }

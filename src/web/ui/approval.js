@@ -3,8 +3,9 @@ import { stringifyJson } from "../client/json.js";
 import { Facts } from "../components/values.js";
 import { html, useState } from "../kit.js";
 import { directionOf } from "./direction.js";
+import { focusMessageBox } from "./focus.js";
 import { useLoaded } from "./hooks.js";
-import { focusMessageBox, Notice } from "./widgets.js";
+import { Notice } from "./widgets.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
 /** @import { Decision, Interrupt, Row, ToolUse } from "../types.js" */

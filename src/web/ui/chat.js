@@ -1,54 +1,25 @@
-// The page's frame: which conversation is open, which panels show, and when to look for news.
-import { addressOf, claimAddress, pushAddress, sessionInAddress } from "../client/address.js";
+// The page's frame: the panels around the open conversation.
 import { agents } from "../client/agents.js";
-import { Conversation } from "../client/conversation.js";
 import { Sessions } from "../client/sessions.js";
-import { html, useEffect, useLayoutEffect, useState } from "../kit.js";
+import { signIn } from "../client/sign-in.js";
+import { html, useLayoutEffect, useState } from "../kit.js";
 import { Composer } from "./composer.js";
+import { directionOf } from "./direction.js";
+import { saveAs } from "./files.js";
+import { focusMessageBox, focusSoon, useKeptFocus } from "./focus.js";
 import { useEvent, useMedia, useStore } from "./hooks.js";
 import { Icon } from "./icons.js";
 import { Inspector } from "./inspector.js";
-import { Sidebar, titleOf } from "./sidebar.js";
+import { useNavigation } from "./navigation.js";
+import { useNews } from "./news.js";
+import { titleOf } from "./session-row.js";
+import { NEW_CHAT, SEARCH, useShortcut } from "./shortcuts.js";
+import { Sidebar } from "./sidebar.js";
 import { Thread } from "./thread.js";
-import { IconButton, Notice } from "./widgets.js";
+import { IconButton, ignoreRepeatClick, Notice } from "./widgets.js";
 
+/** @import { Conversation } from "../client/conversation.js" */
 /** @import { Status } from "../types.js" */
-
-/** An idle conversation holds no stream, so this is how soon a turn from another tab or device shows. */
-const POLL_MS = 2500;
-
-const fromAddress = () => new Conversation(sessionInAddress());
-
-/** Keeps the conversation and the list up to date. @param {Conversation} conversation @param {Sessions} sessions */
-function useNews(conversation, sessions) {
-  useLayoutEffect(() => {
-    conversation.feed.rejoin();
-    const timer = setInterval(() => {
-      if (document.hidden) return;
-      conversation.feed.poll();
-      const runsElsewhere = sessions.list.some(({ id, status }) => status === "running" && id !== conversation.id);
-      if (runsElsewhere || !sessions.loaded) void sessions.refresh();
-      if (!agents.list) void agents.refresh();
-    }, POLL_MS);
-    return () => {
-      clearInterval(timer);
-      conversation.feed.close();
-    };
-  }, [conversation]);
-
-  const { running, turns } = conversation.transcript;
-  const turnId = turns.at(-1)?.turnId;
-  useEffect(() => void sessions.refresh(), [conversation, running, turnId, conversation.phase === "gone"]);
-
-  const catchUp = () => {
-    conversation.feed.rejoin();
-    if (!document.hidden) void sessions.refresh();
-  };
-  useEvent(document, "visibilitychange", catchUp);
-  useEvent(window, "online", catchUp);
-  useEvent(window, "offline", catchUp);
-  useEvent(window, "focus", () => Promise.all([sessions.refresh(), agents.refresh()]));
-}
 
 /** What a screen reader is told as a turn starts and ends. @param {Conversation} conversation */
 function announcement({ busy, transcript }) {
@@ -60,89 +31,105 @@ function announcement({ busy, transcript }) {
 /** @param {{status: Status}} props */
 export function Chat({ status }) {
   const [sessions] = useState(() => new Sessions());
-  const [conversation, setConversation] = useState(fromAddress);
+  const { conversation, open: navigate, leave } = useNavigation();
   const narrow = useMedia("(max-width: 800px)");
   const [sidebar, setSidebar] = useState(!narrow);
   const [inspector, setInspector] = useState(false);
   useStore(agents);
   useStore(sessions);
-  useStore(conversation);
   useNews(conversation, sessions);
+  useKeptFocus();
   useLayoutEffect(() => setSidebar(!narrow), [narrow]);
 
-  const { id, phase } = conversation;
-  const listed = sessions.list.find((session) => session.id === id);
-  const title = listed ? titleOf(listed) : conversation.feed.title;
+  const { id, phase, feed } = conversation;
+  const current = feed.listed ? sessions.latest(feed.listed) : sessions.rows.find((session) => session.id === id);
+  const title = current ? titleOf(current) : "";
   useLayoutEffect(() => {
     document.title = title ? `${title} · Rejoin` : "Rejoin";
     return () => void (document.title = "Rejoin");
   }, [title]);
-  useLayoutEffect(() => claimAddress(phase === "ready" ? addressOf(id) : undefined), [conversation, phase]);
-  useEvent(window, "popstate", () => setConversation(fromAddress()));
 
   /** @param {string | null} sessionId */
   function open(sessionId) {
     if (narrow) setSidebar(false);
-    if (sessionId === id) return;
-    void agents.refresh();
-    pushAddress(sessionId);
-    setConversation(fromAddress());
+    navigate(sessionId);
+    if (narrow || !sessionId) requestAnimationFrame(focusMessageBox);
   }
 
   /** Focus goes back to the button that opened the panel. @param {"sidebar" | "inspector"} panel */
   function close(panel) {
     (panel === "sidebar" ? setSidebar : setInspector)(false);
-    requestAnimationFrame(() => document.getElementById(`toggle-${panel}`)?.focus());
+    focusSoon(`toggle-${panel}`);
   }
 
+  /** @param {string} control the id of one in the sidebar */
+  function goToSidebar(control) {
+    setSidebar(true);
+    focusSoon(control);
+  }
+
+  const download = () => conversation.attempt(async () => {
+    const { name, text } = await (await import("../client/export.js")).exportMarkdown(feed, title);
+    saveAs(name, text);
+  });
+
+  useShortcut(NEW_CHAT, () => open(null));
+  useShortcut(SEARCH, () => goToSidebar("search"));
   useEvent(window, "keydown", (/** @type {KeyboardEvent} */ event) => {
     if (event.key !== "Escape" || event.defaultPrevented || document.querySelector("dialog[open]")) return;
     if (narrow && sidebar) close("sidebar");
     else if (inspector) close("inspector");
   });
 
-  /** @param {Event} event */
-  const skipToComposer = (event) => {
-    event.preventDefault();
-    document.getElementById("message")?.focus();
-  };
-
   return html`
     <div class="app">
-      ${sidebar && !narrow && html`<a class="skip button" href="#message" onClick=${skipToComposer}>Skip to input</a>`}
+      ${sidebar && !narrow && html`<${Skip} to="message" onFollow=${focusSoon}>Skip to input<//>`}
       ${sidebar && narrow && html`<div class="scrim" onClick=${() => close("sidebar")} />`}
       ${sidebar && html`
-        <${Sidebar} sessions=${sessions} currentId=${id} status=${status} drawer=${narrow}
-          onOpen=${open} onClose=${() => close("sidebar")} />`}
+        <${Sidebar} sessions=${sessions} currentId=${id} current=${phase === "ready" ? current : undefined}
+          status=${status} drawer=${narrow} onOpen=${open} onClose=${() => close("sidebar")}
+          onDeleted=${(/** @type {string} */ deleted) => deleted === id && leave()} />`}
       <main inert=${narrow && (sidebar || inspector)}>
-        <header class="bar">
+        <header class="bar" onClickCapture=${ignoreRepeatClick}>
           <${IconButton} id="toggle-sidebar" icon="sidebar" label="Conversations" aria-expanded=${sidebar}
-            onClick=${() => setSidebar(!sidebar)} />
-          <h1 dir="auto">${title || "Rejoin"}</h1>
+            data-repeats onClick=${() => setSidebar(!sidebar)} />
+          <h1 dir=${directionOf(title)}>${title || "Rejoin"}</h1>
           <span role="status">
-            ${conversation.feed.reconnecting && html`
-              <span class="pill"><${Icon} name="spinner" />Reconnecting…</span>`}
+            ${feed.reconnecting && html`<span class="pill"><${Icon} name="spinner" />Reconnecting…</span>`}
           </span>
           ${!sidebar && html`<${IconButton} icon="plus" label="New chat" onClick=${() => open(null)} />`}
+          ${conversation.groups.length > 0 && html`
+            <${IconButton} icon="download" label="Download as Markdown" onClick=${download} />`}
           <${IconButton} id="toggle-inspector" icon="code" label="Event inspector" aria-expanded=${inspector}
-            onClick=${() => setInspector(!inspector)} />
+            data-repeats onClick=${() => setInspector(!inspector)} />
         </header>
         <${Thread} key=${id} conversation=${conversation} trusted=${status.caller.trusted} />
         <div class="dock">
           ${status.model.problem && html`<${Notice} role="alert" label="No model is ready">${status.model.problem}<//>`}
-          ${phase === "gone"
-            ? html`<${Gone} onLeave=${() => open(null)} />`
-            : html`<${Composer} key=${id} conversation=${conversation} />`}
+          ${signIn.refused && html`<${Notice} role="status">Your sign-in has expired. What you type is kept.<//>`}
+          ${phase === "gone" && html`<${Gone} keepsText=${!conversation.draft.isBlank} onLeave=${() => open(null)} />`}
+          <${Composer} key=${id} conversation=${conversation} />
         </div>
+        <${Skip} to="new-chat" onFollow=${goToSidebar}>Skip to sidebar<//>
         <div class="unseen" role="status">${announcement(conversation)}</div>
       </main>
-      ${inspector && html`<${Inspector} feed=${conversation.feed} onClose=${() => close("inspector")} />`}
+      ${inspector && html`<${Inspector} feed=${feed} onClose=${() => close("inspector")} />`}
     </div>`;
 }
 
-/** @param {{onLeave: () => void}} props */
-const Gone = ({ onLeave }) => html`
+/** @param {{to: string, onFollow: (id: string) => void, children: string}} props */
+function Skip({ to, onFollow, children }) {
+  /** @param {Event} event */
+  function onClick(event) {
+    event.preventDefault();
+    onFollow(to);
+  }
+  return html`<a class="skip button" href="#${to}" onClick=${onClick}>${children}</a>`;
+}
+
+/** @param {{keepsText: boolean, onLeave: () => void}} props */
+const Gone = ({ keepsText, onLeave }) => html`
   <${Notice} role="alert" label="Conversation not found"
     action=${html`<button type="button" class="button" onClick=${onLeave}>Start over</button>`}>
-    It was deleted or has expired, or the server restarted without a database.
+    It was deleted or has expired. ${keepsText && "What you have written goes with you to the new chat."}
   <//>`;

@@ -1,3 +1,4 @@
+import { isOver } from "../client/errors.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../kit.js";
 
 /** @import { Store } from "../client/store.js" */
@@ -5,6 +6,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "../kit.js";
 /** After drawing for N ms, rest for this many times N, so that a fast stream leaves room for typing and clicks. */
 const REST = 2;
 const LONGEST_REST_MS = 250;
+const PROBLEM_CHECK_MS = 1000;
 
 /** Draws the view again when the store changes, at most once a frame. @param {Store} store */
 export function useStore(store) {
@@ -27,6 +29,13 @@ export function useStore(store) {
       drawing = false;
     });
   }, [store]);
+}
+
+/** Draws the view again at once, as a field that is being typed into needs. @template {Store} T @param {T} kept */
+export function useKept(kept) {
+  const [, setVersion] = useState(0);
+  useLayoutEffect(() => kept.watch(() => setVersion((version) => version + 1)), [kept]);
+  return kept;
 }
 
 /**
@@ -85,6 +94,17 @@ export function useLoaded(load, inputs) {
     return () => void (wanted = false);
   }, inputs);
   return state;
+}
+
+/** An error that goes once it has ceased to be true. @param {() => void} [onOver] */
+export function useProblem(onOver) {
+  const [problem, setProblem] = useState(/** @type {unknown} */ (undefined));
+  useEffect(() => {
+    if (!problem) return;
+    const timer = setInterval(() => isOver(problem) && (setProblem(undefined), onOver?.()), PROBLEM_CHECK_MS);
+    return () => clearInterval(timer);
+  }, [problem]);
+  return /** @type {const} */ ([problem, setProblem]);
 }
 
 /** A ref for an element that exists as soon as its view does. @template {Element} [T=HTMLElement] */

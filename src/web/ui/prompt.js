@@ -1,86 +1,89 @@
-// A user's message, and the box in which it is edited.
-import { html, useLayoutEffect, useState } from "../kit.js";
-import { useElement, useMedia, useSelected } from "./hooks.js";
+// A user's message: as the server has it, on its way there, or being edited.
+import { Draft } from "../client/draft.js";
+import { isUndelivered } from "../client/outbox.js";
+import { html, useRef } from "../kit.js";
+import { directionOf } from "./direction.js";
+import { Files } from "./files.js";
+import { focusMessageBox } from "./focus.js";
+import { useElement, useKept, useSelected } from "./hooks.js";
 import { Versions } from "./versions.js";
-import { focusMessageBox, IconButton, isComposing } from "./widgets.js";
+import { IconButton, RetryButton } from "./widgets.js";
+import { WritingBox } from "./writing-box.js";
 
 /** @import { Conversation } from "../client/conversation.js" */
-/** @import { Group } from "../types.js" */
+/** @import { Content, Group, Letter } from "../types.js" */
 
-/** @param {{text: string, remark: string}} props */
-export const Unsent = ({ text, remark }) => html`
-  <article class="prompt" aria-label="You">
-    <p class="plain" dir="auto">${text}</p>
-    ${remark && html`<span class="muted">${remark}</span>`}
-  </article>`;
+/** @param {Content} props */
+const Said = ({ text, files }) => html`
+  <${Files} files=${files} />
+  ${text && html`<p class="plain" dir=${directionOf(text)}>${text}</p>`}`;
 
-/** The editor stays until another version takes this one's place, so an edit that is refused keeps its text.
- * @param {{group: Group, conversation: Conversation}} props */
-export function Prompt({ group: { text = "", promptId = "", fork }, conversation }) {
-  const [edited, setEdited] = useState("");
-  const article = useElement();
-  const editing = edited === promptId;
-
-  useLayoutEffect(() => {
-    if (!edited || editing) return;
-    setEdited("");
-    if (document.activeElement === document.body) focusMessageBox();
-  }, [promptId]);
-
-  function cancel() {
-    setEdited("");
-    requestAnimationFrame(() => /** @type {HTMLElement} */ (article.current?.querySelector(".branches"))?.focus());
-  }
-
+/** @param {{letter: Letter, conversation: Conversation}} props */
+export function Unsent({ letter, conversation }) {
+  /** @param {() => void} action */
+  const leaving = (action) => () => {
+    focusMessageBox();
+    action();
+  };
   return html`
-    <article ref=${article} class="prompt ${editing ? "editing" : ""}" aria-label="You">
-      ${editing
-        ? html`<${Editor} text=${text} promptId=${promptId} conversation=${conversation} onCancel=${cancel} />`
-        : html`
-          <p class="plain" dir="auto">${text}</p>
-          <div class="actions ${fork ? "shown" : ""}">
-            <${IconButton} class="icon-button branches" icon="edit" label="Edit message"
-              onClick=${() => setEdited(promptId)} />
-            ${fork && html`<${Versions} of="message" fork=${fork} conversation=${conversation} />`}
-          </div>`}
+    <article class="prompt" aria-label="You">
+      <${Said} text=${letter.text} files=${letter.files} />
+      ${isUndelivered(letter) && html`
+        <div class="actions shown undelivered">
+          <span>Not delivered</span>
+          ${!conversation.locked && html`<${RetryButton} quiet onClick=${leaving(() => conversation.send(letter))} />`}
+          <${IconButton} icon="edit" label="Put back in the box"
+            onClick=${leaving(() => conversation.withdraw(letter, true))} />
+          <${IconButton} icon="trash" label="Discard" onClick=${leaving(() => conversation.withdraw(letter, false))} />
+        </div>`}
     </article>`;
 }
 
-/** @param {{text: string, promptId: string, conversation: Conversation, onCancel: () => void}} props */
-function Editor({ text: original, promptId, conversation, onCancel }) {
-  const [text, setText] = useState(original);
-  const locked = useSelected(conversation, () => conversation.locked);
-  const touch = useMedia("(pointer: coarse)");
-  const box = /** @type {{current: HTMLTextAreaElement}} */ (useElement());
-  useLayoutEffect(() => {
-    box.current.focus();
-    box.current.setSelectionRange(original.length, original.length);
-  }, []);
+/** The editor stays until another version takes this one's place, so an edit that is refused keeps its text.
+ * @param {{group: Group, conversation: Conversation}} props */
+export function Prompt({ group: { text = "", files: stored = [], promptId = "", fork }, conversation }) {
+  const files = stored.map((file) => ({ ...file, sessionId: conversation.id }));
+  const draft = new Draft(conversation.id, promptId);
+  useKept(draft.kept);
+  const article = useElement();
+  /** An editor that comes back with the page does not take the focus. */
+  const asked = useRef("");
 
-  /** @param {Event} event */
-  function send(event) {
-    event.preventDefault();
-    if (text.trim()) void conversation.edit(promptId, text.trim());
+  function edit() {
+    asked.current = promptId;
+    draft.beginEdit({ text, files });
   }
 
-  /** @param {KeyboardEvent} event */
-  function onKeyDown(event) {
-    if (isComposing(event)) return;
-    if (event.key === "Enter" && !event.shiftKey && !touch) send(event);
-    if (event.key !== "Escape") return;
-    event.preventDefault();
-    onCancel();
+  function cancel() {
+    conversation.cancelEdit(promptId);
+    requestAnimationFrame(() => /** @type {HTMLElement} */ (article.current?.querySelector(".branches"))?.focus());
   }
 
+  if (draft.isOpen) {
+    return html`
+      <article key="editor" ref=${article} class="prompt editing" aria-label="You">
+        <${Editor} draft=${draft} focus=${asked.current === promptId} conversation=${conversation}
+          onSend=${() => conversation.sendEdit(promptId)} onCancel=${cancel} />
+      </article>`;
+  }
   return html`
-    <form class="composer" onSubmit=${send}>
-      <div class="grows" data-text=${text}>
-        <textarea ref=${box} aria-label="New text" rows="1" dir="auto" value=${text}
-          onInput=${() => setText(box.current.value)} onKeyDown=${onKeyDown} />
+    <article key="said" ref=${article} class="prompt" aria-label="You">
+      <${Said} text=${text} files=${files} />
+      <div class="actions ${fork ? "shown" : ""}">
+        <${IconButton} class="icon-button branches" icon="edit" label="Edit message" onClick=${edit} />
+        ${fork && html`<${Versions} of="message" fork=${fork} conversation=${conversation} />`}
       </div>
-      <div class="buttons">
-        <button type="button" class="button" onClick=${onCancel}>Cancel</button>
-        <button type="submit" class="button primary" aria-disabled=${locked || !text.trim()}>Save and send</button>
-      </div>
-    </form>`;
+    </article>`;
+}
+
+/** @param {{draft: Draft, focus: boolean, conversation: Conversation, onSend: () => void,
+ *   onCancel: () => void}} props */
+function Editor({ draft, focus, conversation, onSend, onCancel }) {
+  const locked = useSelected(conversation, () => conversation.locked);
+  const field = { "aria-label": "New text", readonly: locked && Boolean(conversation.outgoing?.body.fromMessage) };
+  return html`
+    <${WritingBox} draft=${draft} field=${field} focus=${focus} onSend=${onSend} onEscape=${onCancel}>
+      <button type="button" class="button" onClick=${onCancel}>Cancel</button>
+      <button type="submit" class="button primary" aria-disabled=${locked || draft.isBlank}>Save and send</button>
+    <//>`;
 }

@@ -1,5 +1,5 @@
-import { messageOf, statusOf } from "../client/api.js";
-import { signInWith } from "../client/caller.js";
+import { messageOf, statusOf } from "../client/errors.js";
+import { isTooLong, signInWith } from "../client/caller.js";
 import { signIn } from "../client/sign-in.js";
 import { html, useEffect, useState } from "../kit.js";
 import { useElement } from "./hooks.js";
@@ -8,10 +8,21 @@ import { Notice } from "./widgets.js";
 
 const REFUSED = "That credential was refused. It may have expired.";
 
-export function SignInForm() {
+/** @param {unknown} error */
+function describe(error) {
+  if (isTooLong(error)) return "That credential is too long for this server. Check what you pasted.";
+  return statusOf(error) === 401 ? REFUSED : messageOf(error);
+}
+
+export const SignOutButton = () => signIn.credential && html`
+  <button type="button" class="button" onClick=${() => signIn.signOut()}>Sign out</button>`;
+
+/** If it takes the chat's place, the field does not take the focus: the next keys were meant for a message.
+ * @param {{interrupts?: boolean}} props */
+export function SignInForm({ interrupts }) {
   const [problem, setProblem] = useState(signIn.credential ? REFUSED : "");
-  const field = useElement();
-  useEffect(() => field.current.focus(), []);
+  const [field, heading] = [useElement(), useElement()];
+  useEffect(() => (interrupts ? heading : field).current.focus(), []);
 
   /** @param {SubmitEvent & {currentTarget: HTMLFormElement}} event */
   function onSubmit(event) {
@@ -19,16 +30,14 @@ export function SignInForm() {
     const form = new FormData(event.currentTarget);
     const credential = String(form.get("credential")).trim().replace(/^Bearer\s+/i, "");
     setProblem("");
-    signInWith(credential, form.has("remember")).catch((error) =>
-      setProblem(statusOf(error) === 401 ? REFUSED : messageOf(error)),
-    );
+    signInWith(credential, form.has("remember")).catch((error) => setProblem(describe(error)));
   }
 
   return html`
     <main class="gate">
       <form onSubmit=${onSubmit}>
         <${Logo} />
-        <h1>Sign in to Rejoin</h1>
+        <h1 ref=${heading} tabindex="-1">Sign in to Rejoin</h1>
         <p class="muted">This server answers only callers with a credential.</p>
         <div class="field">
           <label for="credential">API key or token</label>
@@ -38,8 +47,7 @@ export function SignInForm() {
         <label class="check"><input type="checkbox" name="remember" />Remember on this device</label>
         ${problem && html`<${Notice} tone="danger">${problem}<//>`}
         <button class="button primary">Sign in</button>
-        ${signIn.credential && html`
-          <button type="button" class="button" onClick=${() => signIn.signOut()}>Sign out</button>`}
+        <${SignOutButton} />
       </form>
     </main>`;
 }

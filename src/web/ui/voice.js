@@ -2,6 +2,8 @@ import { onDevice } from "../client/storage.js";
 import { html, useLayoutEffect, useRef, useState } from "../kit.js";
 import { IconButton } from "./widgets.js";
 
+/** @import { Conversation } from "../client/conversation.js" */
+
 /**
  * @typedef {object} Recognition
  * @property {string} lang
@@ -40,9 +42,26 @@ const LANGUAGES = [...new Set([navigator.language, ...COMMON_LANGUAGES.split(" "
   }
 });
 
-/** Adds what is said to what was typed. @param {{text: string, onText: (text: string) => void,
- *   onProblem: (problem: string) => void}} props */
-export function Dictation({ text, onText, onProblem }) {
+/**
+ * Gives a way to put what has been heard so far into a text that may have been typed into meanwhile. Recognition
+ * revises its words, so they replace the last ones, unless the user has changed those.
+ */
+function scribe() {
+  let [written, settled, before] = ["", 0, ""];
+  return (/** @type {string} */ text, /** @type {string} */ heard) => {
+    const at = written ? text.lastIndexOf(written) : -1;
+    if (written && at < 0) settled = before.length;
+    const words = heard.slice(settled).trim();
+    const added = words && /\S$/.test(text) ? ` ${words}` : words;
+    const next = at < 0 ? text + added : text.slice(0, at) + words + text.slice(at + written.length);
+    [written, before] = [words, heard];
+    return next;
+  };
+}
+
+/** Adds what is said to the draft.
+ * @param {{conversation: Conversation, onProblem: (problem: string) => void}} props */
+export function Dictation({ conversation, onProblem }) {
   const [language, setLanguage] = useState(onDevice.get("voice") || LANGUAGES[0].tag);
   const [listening, setListening] = useState(/** @type {Recognition | undefined} */ (undefined));
   const shown = useRef(true);
@@ -51,12 +70,13 @@ export function Dictation({ text, onText, onProblem }) {
 
   function listen() {
     const recognition = new Recognizer();
+    const merge = scribe();
     recognition.lang = language;
     recognition.interimResults = true;
     recognition.onresult = ({ results }) => {
       const heard = Array.from(results, ([best]) => best.transcript).join("");
       // The last words can arrive after the message was sent.
-      if (shown.current) onText(`${text.trimEnd()} ${heard.trim()}`.trimStart());
+      if (shown.current) conversation.draft.write(merge(conversation.draft.text, heard));
     };
     recognition.onerror = ({ error }) => onProblem(PROBLEMS[error] ?? `Speech recognition failed (${error}).`);
     recognition.onend = () => setListening((current) => (current === recognition ? undefined : current));

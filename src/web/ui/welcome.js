@@ -2,6 +2,7 @@ import { agents } from "../client/agents.js";
 import { listTools } from "../client/api.js";
 import { html } from "../kit.js";
 import { AgentCards, NO_AGENTS } from "./agents.js";
+import { focusMessageBox } from "./focus.js";
 import { useLoaded } from "./hooks.js";
 import { Logo } from "./icons.js";
 
@@ -49,7 +50,7 @@ function GeneralExamples({ conversation }) {
 const Examples = ({ examples, conversation }) => html`
   <div class="examples" role="group" aria-label="Example questions">
     ${examples?.map(({ topic, question }) => html`
-      <button type="button" dir="auto" onClick=${() => conversation.send(question)}>
+      <button type="button" dir="auto" onClick=${() => (focusMessageBox(), conversation.ask(question))}>
         ${topic && html`<span class="muted" aria-hidden="true">${topic}</span>`}${question}
       </button>`)}
   </div>`;

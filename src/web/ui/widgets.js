@@ -30,11 +30,6 @@ export const Link = ({ href, title, children }) =>
 /** A table scrolls sideways before its cells get too narrow to read. Chinese is twice as wide. @param {string} text */
 export const cellClass = (text) => (text.replace(/[\u2e80-\ud7ff]/g, "..").length > 20 ? "long" : "short");
 
-/** For when the button that was pressed is about to go. On a phone it would raise the keyboard. */
-export function focusMessageBox() {
-  if (matchMedia("(pointer: fine)").matches) document.getElementById("message")?.focus();
-}
-
 /**
  * A double click is one action. By its second click, another button may have taken the first one's place: Stop for
  * Send, or Undo for Approve. Buttons that are meant to be pressed in a row are inside `data-repeats`.
