@@ -83,6 +83,39 @@ const cases = {
     await showsForGood(tab, ["one", "Half and half."]);
   },
 
+  async "files reach the model, outlast a reload and an edit, and come back if one is refused"(tab, { upstream }) {
+    const { page } = tab;
+    const [picker, question] = [page.getByRole("region", { name: "Files to send" }), page.getByLabel("You")];
+    const picture = await page.screenshot({ clip: { x: 0, y: 0, width: 40, height: 30 } });
+    await page.getByLabel("Attach").setInputFiles([
+      { name: "voice.bin", mimeType: "application/octet-stream", buffer: Buffer.from([0, 1, 2, 3]) },
+      { name: "screen.png", mimeType: "image/png", buffer: picture },
+      { name: "账单.csv", mimeType: "text/csv", buffer: Buffer.from("taxi,18") },
+    ]);
+    await tab.button("Send").click();
+    await expect(page.getByRole("alert")).toHaveText(/voice\.bin/);
+    await tab.shows([]);
+    await expect(picker.getByRole("link")).toHaveCount(3);
+
+    await tab.button("Remove").first().click();
+    holdAnswer(upstream).release();
+    await tab.button("Send").click();
+    await showsForGood(tab, ["Half and half."]);
+    await expect(question.getByRole("img", { name: "screen.png" })).toHaveJSProperty("naturalWidth", 40);
+
+    holdAnswer(upstream).release();
+    await tab.button("Edit").click();
+    await page.getByLabel("New text").fill("What are these?");
+    await tab.button("Save").click();
+    await showsForGood(tab, ["What are these?", "Half and half."]);
+    const url = await question.getByRole("link", { name: "账单.csv" }).getAttribute("href");
+    assert.equal(await (await fetch(new URL(url, page.url()))).text(), "taxi,18");
+
+    const sent = upstream.requests.map(({ body }) => JSON.stringify(body.messages));
+    const hasFiles = (messages) => messages.includes(picture.toString("base64")) && messages.includes("taxi,18");
+    assert.deepEqual(sent.map(hasFiles), [true, true]);
+  },
+
   async "after a reload in mid-answer it draws the rest, and Stop keeps the text so far"(tab, { upstream }) {
     const held = holdAnswer(upstream);
     await tab.say("one");
@@ -283,7 +316,13 @@ test("the React example", { timeout: 600_000 }, async (t) => {
     command: process.execPath,
     args: [inRepository("examples/react/start.mjs")],
     stopSignal: "SIGTERM",
-    env: { REJOIN_BIN: SERVER, SHUTDOWN_GRACE_MS: 100, MODEL_MAX_ATTEMPTS: 1, MODERATION_BLOCKED_TERMS: "taboo" },
+    env: {
+      REJOIN_BIN: SERVER,
+      SHUTDOWN_GRACE_MS: 100,
+      MODEL_MAX_ATTEMPTS: 1,
+      MODERATION_BLOCKED_TERMS: "taboo",
+      ATTACHMENTS: "all",
+    },
   });
   const browser = await chromium.launch({
     executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium",

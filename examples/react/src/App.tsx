@@ -1,13 +1,16 @@
+import type { FileUIPart } from "ai";
 import { useState } from "react";
 import { Answer, Question } from "./Bubbles";
 import { Button } from "./Button";
 import type { BrowserTool } from "./conversation";
+import { FilePicker } from "./Files";
 import { useConversation } from "./useConversation";
 
 const THEMES = ["light", "dark"];
 
 export function App({ id }: { id: string }) {
   const [draft, setDraft] = useState("");
+  const [files, setFiles] = useState<FileUIPart[]>([]);
   const [theme, setTheme] = useState("light");
 
   const themeTool: BrowserTool = {
@@ -22,7 +25,10 @@ export function App({ id }: { id: string }) {
   const { conversation, messages, isAnswering, isBusy, refusal, failure } = useConversation(id, {
     tools: [themeTool],
     context: { theme, timeZone: Intl.DateTimeFormat().resolvedOptions().timeZone },
-    onUnsent: (text) => setDraft((typed) => (typed ? `${text} ${typed}` : text)),
+    onUnsent(text, unsent) {
+      setDraft((typed) => [text, typed].filter(Boolean).join(" "));
+      setFiles((picked) => [...unsent, ...picked]);
+    },
   });
 
   return (
@@ -63,16 +69,18 @@ export function App({ id }: { id: string }) {
       <form
         onSubmit={(event) => {
           event.preventDefault();
-          conversation.send(draft);
+          conversation.send(draft, files);
           setDraft("");
+          setFiles([]);
         }}
       >
         <input aria-label="Message" autoFocus value={draft} onChange={({ target }) => setDraft(target.value)} />
-        <button disabled={isBusy || !draft.trim()}>Send</button>
+        <button disabled={isBusy || (!draft.trim() && !files.length)}>Send</button>
         <Button disabled={!isAnswering} onPress={() => conversation.stop()}>
           Stop
         </Button>
       </form>
+      <FilePicker files={files} setFiles={setFiles} />
     </main>
   );
 }

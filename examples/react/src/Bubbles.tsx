@@ -2,7 +2,8 @@ import { type DynamicToolUIPart, getToolName, isToolUIPart, type ToolUIPart } fr
 import { useState } from "react";
 import { Button } from "./Button";
 import type { Conversation } from "./conversation";
-import { type Message, type Part, textOf } from "./messages";
+import { Attachment } from "./Files";
+import { filesOf, type Message, type Part, textOf } from "./messages";
 
 interface Controls {
   conversation: Conversation;
@@ -13,9 +14,12 @@ export function Question({ message, conversation, isBusy }: Controls & { message
   const [edited, setEdited] = useState<string>();
   return (
     <article className="user" aria-label="You">
+      {filesOf(message).map((file, index) => (
+        <Attachment key={index} file={file} />
+      ))}
       {edited === undefined ? (
         <>
-          <p>{textOf(message)}</p>
+          {textOf(message) && <p>{textOf(message)}</p>}
           <Button disabled={isBusy} onPress={() => setEdited(textOf(message))}>
             Edit
           </Button>

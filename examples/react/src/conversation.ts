@@ -1,7 +1,7 @@
 // The AI SDK's chat, kept in step with Rejoin. Whenever the two may differ, the page draws what the server has.
 import { Chat } from "@ai-sdk/react";
-import { APICallError, type ChatOnFinishCallback, DefaultChatTransport, isToolUIPart } from "ai";
-import { closeOpenCalls, isOpen, isStepAnswered, type Message, textOf, toPost, wasBlocked } from "./messages";
+import { APICallError, type ChatOnFinishCallback, DefaultChatTransport, type FileUIPart, isToolUIPart } from "ai";
+import { closeOpenCalls, filesOf, isOpen, isStepAnswered, type Message, textOf, toPost, wasBlocked } from "./messages";
 
 export interface BrowserTool {
   name: string;
@@ -15,8 +15,8 @@ export interface Page {
   tools: BrowserTool[];
   /** What the user is looking at. */
   context: unknown;
-  /** Gives back the text of a message that the server does not have. */
-  onUnsent(text: string): void;
+  /** Gives back a message that the server does not have. */
+  onUnsent(text: string, files: FileUIPart[]): void;
 }
 
 export interface Link {
@@ -56,7 +56,7 @@ export class Conversation {
   #rejoining = new AbortController();
   #cuts = 0;
   #isActing = false;
-  #asked?: { id: string; text: string };
+  #asked?: { id: string; text: string; files: FileUIPart[] };
   /** By call, so that a replay does not run a tool again. */
   readonly #outputs = new Map<string, Promise<unknown>>();
 
@@ -117,18 +117,21 @@ export class Conversation {
     if (!response) this.#update({ refusal: "The server could not be reached, so the answer was not stopped." });
   }
 
-  send(text: string) {
+  /** A file's `url` is a `data:` URL. With files, the text may be blank. */
+  send(text: string, files: FileUIPart[] = []) {
     this.#act(() => {
-      const { id } = (this.#asked = { id: this.chat.generateId(), text });
+      const { id } = (this.#asked = { id: this.chat.generateId(), text: text.trim() && text, files });
       this.chat.messages = this.chat.messages.map(closeOpenCalls);
-      return this.chat.sendMessage({ id, parts: [{ type: "text", text }] });
+      return this.chat.sendMessage({ id, parts: text.trim() ? [...files, { type: "text", text }] : files });
     });
   }
 
+  /** The message keeps its files. The server knows a stored one by the URL that history gave. */
   edit(messageId: string, text: string) {
     this.#act(() => {
-      this.#asked = { id: messageId, text };
-      return this.chat.sendMessage({ messageId, text });
+      const files = this.chat.messages.filter(({ id }) => id === messageId).flatMap(filesOf);
+      this.#asked = { id: messageId, text, files: [] };
+      return this.chat.sendMessage({ messageId, text, files });
     });
   }
 
@@ -181,7 +184,7 @@ export class Conversation {
     const asked = this.#asked;
     this.#asked = undefined;
     if (!asked || this.chat.messages.some((stored) => stored.id === asked.id && textOf(stored) === asked.text)) return;
-    this.#page().onUnsent(asked.text);
+    this.#page().onUnsent(asked.text, asked.files);
   }
 
   async #runTool({ toolName: tool, toolCallId, input }: { toolName: string; toolCallId: string; input: unknown }) {

@@ -1,5 +1,5 @@
 // What the page needs to know about Rejoin's messages.
-import { isToolUIPart, type UIMessage } from "ai";
+import { isFileUIPart, isToolUIPart, type UIMessage } from "ai";
 
 export type Message = UIMessage<
   { stopReason?: string; usage?: { totalTokens: number }; error?: { code: string; message: string } },
@@ -9,6 +9,8 @@ export type Part = Message["parts"][number];
 
 export const textOf = (message: Message) =>
   message.parts.map((part) => (part.type === "text" ? part.text : "")).join("");
+
+export const filesOf = (message: Message) => message.parts.filter(isFileUIPart);
 
 /** A call that waits for the user's approval, or for the browser to run it. */
 export const isOpen = (part: Part) =>
