@@ -3,6 +3,7 @@ import { startApi } from "../support/services.mjs";
 import { expect, showing, test } from "./support/fixtures.js";
 
 const column = (table, number) => table.locator(`tbody td:nth-child(${number})`);
+const stored = (page) => page.evaluate(() => JSON.stringify([sessionStorage, localStorage]));
 const LONG = "9007199254740993";
 const LONGER = "9400123456789012345678";
 
@@ -151,9 +152,9 @@ test("on a phone a table scrolls sideways, and its cells stay readable", async (
   expect(await chat.log.evaluate((log) => log.scrollWidth <= innerWidth)).toBe(true);
 });
 
-test("an edit of a call changes only what was edited", async ({ start, owner, page, chat }) => {
+test("an edit changes only what was edited, and outlasts a rejection", async ({ start, owner, page, chat }) => {
   const schema = object({
-    sum: { type: "integer" },
+    sum: { type: "integer", not: { const: 13 } },
     note: { type: ["string", "null"] },
     memo: { type: "string" },
     tags: { type: "array", items: { type: "string" } },
@@ -167,15 +168,22 @@ test("an edit of a call changes only what was edited", async ({ start, owner, pa
   await chat.ask("go");
   await chat.button("Edit").click();
   await expect(page.getByLabel("To: Iban")).toHaveValue("DE1");
-  await page.getByLabel("Sum").fill("6");
+  await page.getByLabel("Sum").fill("13");
   await page.getByLabel("Reference").fill("R-2");
   await page.getByLabel("Gift: Text").clear();
   await chat.button("Approve").click();
+  await expect(page.getByRole("alert")).toContainText("not valid");
+  await expect(page.getByLabel("Sum")).toHaveValue("13");
+
+  await page.reload();
+  await page.getByLabel("Sum").fill("6");
+  await chat.button("Approve").click();
   await expect(chat.call("save")).toContainText("Done");
   expect(saved().map((body) => JSON.parse(body))).toEqual([{ sum: 6, ...kept, reference: "R-2" }]);
+  await expect.poll(() => stored(page)).not.toContain("R-2");
 });
 
-test("an optional group is left out until it is used, and then it must be whole", async ({ start, owner, chat }) => {
+test("an unused optional group is left out, and entries outlast a reload", async ({ start, owner, page, chat }) => {
   const address = object(
     { street: { type: "string" }, country: { type: "string", default: "PT" }, lift: { type: "boolean" } },
     ["street", "country", "lift"],
@@ -189,6 +197,7 @@ test("an optional group is left out until it is used, and then it must be whole"
   await expect(untouched.getByRole("status")).toContainText("Submitted");
 
   await used.getByLabel("Country").fill("ES");
+  await page.reload();
   await chat.button("Submit", used).click();
   await expect(used.getByLabel("Street")).toHaveAccessibleDescription("This is required.");
   await used.getByLabel("Street").fill("Mayor 1");
@@ -198,4 +207,5 @@ test("an optional group is left out until it is used, and then it must be whole"
     { options: {} },
     { address: { street: "Mayor 1", country: "ES", lift: false }, options: {} },
   ]);
+  await expect.poll(() => stored(page)).not.toContain("Mayor");
 });

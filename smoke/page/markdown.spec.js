@@ -1,9 +1,12 @@
 // What is shown of an answer's text is what was said.
+import { setup } from "../support/harness.mjs";
 import { expect, showing, test } from "./support/fixtures.js";
+import { steer } from "./support/model.js";
 
 /** Has the model say each text in turn, and gives where each is drawn. */
-async function sayAll({ start, page, chat }, texts) {
-  const { server, model } = await start();
+async function sayAll({ owner, page, chat }, texts) {
+  const { server, upstream } = await setup(owner, { provider: "openai" });
+  const model = steer(upstream);
   for (const text of texts) {
     model.says(text);
     await server.chat({ sessionId: "said", message: "go" });
@@ -36,10 +39,10 @@ async function expectShown(fixtures, cases) {
 
 const { raw } = String;
 
-test("arithmetic, ranges, paths and money keep every character", async ({ start, page, chat }) => {
+test("arithmetic, ranges, paths and money keep every character", async ({ owner, page, chat }) => {
   const loaded = [];
   page.on("request", (request) => loaded.push(request.url()));
-  await expectShown({ start, page, chat }, [
+  await expectShown({ owner, page, chat }, [
     "2*3*4 = 24",
     "(1+0.045)**7 and x**2",
     "price*qty*rate, 2*(3+4)*-5 and $5*2*$3",
@@ -74,8 +77,8 @@ test("arithmetic, ranges, paths and money keep every character", async ({ start,
   expect(loaded.join()).not.toContain("temml");
 });
 
-test("formulas are drawn, and one that cannot be is shown as written", async ({ start, page, chat }) => {
-  const drawn = await expectShown({ start, page, chat }, [
+test("formulas are drawn, and one that cannot be is shown as written", async ({ owner, page, chat }) => {
+  const drawn = await expectShown({ owner, page, chat }, [
     [raw`\[ \frac{1}{2} \]`, "⟦12⟧"],
     [raw`so \(a\,b\) and $\hat{x}_{i} + y_{j}$`, "so ⟦ab⟧ and ⟦xˆi+yj⟧"],
     ["Then\n$$\na\n=\n- b\n\n+ c\n$$\nholds", "Then⟦a=−b+c⟧holds"],
@@ -113,8 +116,8 @@ test("a formula that arrives in pieces is drawn as it would be whole", async ({ 
   await expect.poll(() => outlines(chat.answers.locator(".markdown"))).toEqual(whole);
 });
 
-test("Chinese has its emphasis, and a link ends where its address does", async ({ start, page, chat }) => {
-  const drawn = await expectShown({ start, page, chat }, [
+test("Chinese has its emphasis, and a link ends where its address does", async ({ owner, page, chat }) => {
+  const drawn = await expectShown({ owner, page, chat }, [
     ["见https://example.com/docs，然后…", "见<a>https://example.com/docs</a>，然后…"],
     ["打开https://example.com/a然后（www.example.com）。", "打开<a>https://example.com/a</a>然后（<a>www.example.com</a>）。"],
     [
@@ -130,7 +133,7 @@ test("Chinese has its emphasis, and a link ends where its address does", async (
   await expect(drawn.first().getByRole("link")).toHaveAttribute("href", "https://example.com/docs");
 });
 
-test("a table keeps every cell, and a list its numbers", async ({ start, page, chat }) => {
+test("a table keeps every cell, and a list its numbers", async ({ owner, page, chat }) => {
   const table = [
     "| `a|b` | Then |",
     "|---|---|",
@@ -140,7 +143,7 @@ test("a table keeps every cell, and a list its numbers", async ({ start, page, c
     "| $5 | $10 |",
     "| more | than | fits |",
   ];
-  const drawn = await sayAll({ start, page, chat }, [table.join("\n"), "1. a\n5. b\n9. c", "1. a\n1. b"]);
+  const drawn = await sayAll({ owner, page, chat }, [table.join("\n"), "1. a\n5. b\n9. c", "1. a\n1. b"]);
   const cellsOf = (row) => row.split(/<.*?>/).filter(Boolean);
   await expect.poll(async () => (await outlines(drawn.locator("tr"), "td, th")).map(cellsOf))
     .toEqual([
@@ -155,7 +158,7 @@ test("a table keeps every cell, and a list its numbers", async ({ start, page, c
     .toEqual(["1", "5", "9", null, null]);
 });
 
-test("copied code is exact, wherever its fence is", async ({ start, page, chat, context }) => {
+test("copied code is exact, wherever its fence is", async ({ owner, page, chat, context }) => {
   await context.grantPermissions(["clipboard-read", "clipboard-write"]);
   const code = "all:\n\techo $$a $$b\t# 2*3*4 &amp;  \n\n  \t~x\\(";
   const fenced = (margin) => `\`\`\`make\n${code}\n\`\`\``.replace(/^/gm, margin);
@@ -170,7 +173,7 @@ test("copied code is exact, wherever its fence is", async ({ start, page, chat, 
     `<details>\n${fenced("")}\n</details>`,
     `Write\n${fenced("    ")}`,
   ];
-  const drawn = await sayAll({ start, page, chat }, texts);
+  const drawn = await sayAll({ owner, page, chat }, texts);
   for (const [at, text] of texts.entries()) {
     await page.evaluate(() => navigator.clipboard.writeText(""));
     await chat.button("Copy code", drawn.nth(at)).click();
@@ -178,7 +181,7 @@ test("copied code is exact, wherever its fence is", async ({ start, page, chat, 
   }
 });
 
-test("Arabic runs from the right though it starts with a Latin word", async ({ start, chat }) => {
+test("Arabic runs from the right though it starts with a Latin word", async ({ start, page, chat }) => {
   const { model } = await start({ tools: showing("card") });
   const [arabic, english] = ["React هي مكتبة لبناء الواجهات", "The word مرحبا is how one says hello"];
   const items = ["`npm install react` يثبّت المكتبة", "Docker", "and this one is in English"];
@@ -190,5 +193,7 @@ test("Arabic runs from the right though it starts with a Latin word", async ({ s
   await expect.poll(directions(chat.answers.locator(".markdown").first().locator("p, h2, li")))
     .toEqual(["rtl", "ltr", "rtl", "rtl", "rtl", "ltr"]);
   await expect.poll(directions(chat.component("card").locator("h2, bdi"))).toEqual(["rtl", "rtl", "ltr"]);
+  const elsewhere = page.locator(".prompt, nav, header").getByText(arabic);
+  await expect.poll(directions(elsewhere)).toEqual(["rtl", "rtl", "rtl"]);
   await expect(chat.component("card").getByText("5~10 or 20~30")).toHaveCount(2);
 });

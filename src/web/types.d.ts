@@ -278,6 +278,7 @@ export interface Outgoing {
 
 /** What every component is given. */
 export interface ComponentProps {
+  toolUseId: string;
   props: Json;
   sessionId: string;
   submitTo?: string;

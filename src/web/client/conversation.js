@@ -215,7 +215,8 @@ export class Conversation extends Store {
   decide(interruptId, decision) {
     if (this.locked || !this.transcript.interrupts.some(({ id }) => id === interruptId)) return;
     const responses = decision && this.pause.responses({ [interruptId]: decision });
-    if (responses) return this.#start({ responses });
+    // An edit that the server finds invalid then leaves the approval open.
+    if (responses) return this.#start({ responses, ifInvalid: "reject" });
     this.pause.keep(interruptId, decision);
     // Answers that did not go through are no longer the user's.
     if (this.outgoing?.body.responses) this.#sender.dismiss();

@@ -38,6 +38,7 @@ export function discardAll(sessionId) {
   const outbox = new Outbox(sessionId);
   for (const letter of outbox.letters) outbox.discard(letter);
   for (const promptId of [undefined, ...Draft.edited(sessionId)]) new Draft(sessionId, promptId).discard();
-  const comments = Kept.under(`comment:${sessionId}:`).map((messageId) => `comment:${sessionId}:${messageId}`);
-  for (const name of [`title:${sessionId}`, ...comments]) Kept.of(name).save();
+  const others = [`comment:${sessionId}:`, `fields:${sessionId}:`]
+    .flatMap((start) => Kept.under(start).map((rest) => start + rest));
+  for (const name of [`title:${sessionId}`, ...others]) Kept.of(name).save();
 }

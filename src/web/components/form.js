@@ -1,5 +1,6 @@
 import { codeOf, listTools, messageOf, statusOf } from "../client/api.js";
-import { html, useState } from "../kit.js";
+import { Kept } from "../client/kept.js";
+import { html, useEffect, useState } from "../kit.js";
 import { parsed } from "../ui/code.js";
 import { useLoaded } from "../ui/hooks.js";
 import { Icon } from "../ui/icons.js";
@@ -11,9 +12,12 @@ import { Heading, isRow, labelOf, textOf } from "./values.js";
 /** @typedef {{toConfirm?: Row, problem?: string}} Progress */
 
 /** A form for the tool that `submitTo` names, filled in with the props. @param {ComponentProps} props */
-export function Form({ props, sessionId, submitTo, submit, pending, submission, failure }) {
+export function Form({ props, sessionId, toolUseId, submitTo, submit, pending, submission, failure }) {
   const { value: tools, error } = useLoaded(() => listTools(sessionId), []);
   const [progress, setProgress] = useState(/** @type {Progress} */ ({}));
+  const typed = Kept.of(`fields:${sessionId}:${toolUseId}`);
+  const done = Boolean(submission);
+  useEffect(() => void (done && typed.value && typed.save()), [done]);
   if (!submitTo) throw new Error("The tool that drew it has no submitTo.");
   if (error) throw error;
   if (!tools) return html`<${Icon} name="spinner" />`;
@@ -33,7 +37,6 @@ export function Form({ props, sessionId, submitTo, submit, pending, submission, 
     }
   }
 
-  const done = Boolean(submission);
   const toConfirm = done ? undefined : progress.toConfirm;
   const problem = !done && !pending && !toConfirm && (progress.problem ?? failure?.text);
   const title = labelOf(tool.name);
@@ -42,7 +45,7 @@ export function Form({ props, sessionId, submitTo, submit, pending, submission, 
   return html`
     <div><${Heading} title=${title} /><p class="muted" dir="auto">${summary}</p></div>
     <${SchemaForm} key=${done} label=${title} schema=${tool.inputSchema} onSubmit=${send}
-      initial=${(submission ?? failure)?.input ?? (isRow(props) ? props : {})}
+      initial=${(submission ?? failure)?.input ?? (isRow(props) ? props : {})} typed=${done ? undefined : typed}
       locked=${done || pending || Boolean(toConfirm)}>
       ${submission && html`<${Receipt} submission=${submission} />`}
       ${problem && html`<${Notice} tone="danger" label="That did not work">${textOf(parsed(problem))}<//>`}

@@ -81,7 +81,7 @@ export function Drawn({ drawing, attempt, conversation }) {
   return found && html`
     <div class="component" data-component=${name} data-repeats=${found.isBuiltIn && name === "form" ? undefined : ""}>
       <${found.Component} props=${read} sessionId=${conversation.id}
-        ...${{ submitTo, submit, pending, submission, failure }} />
+        ...${{ toolUseId, submitTo, submit, pending, submission, failure }} />
     </div>
     ${cut}`;
 }

@@ -3,6 +3,7 @@ import { directionOf } from "../ui/direction.js";
 import { useElement } from "../ui/hooks.js";
 import { choiceText, entryOf, fieldsOf, readForm } from "./schema.js";
 
+/** @import { Kept } from "../client/kept.js" */
 /** @import { Field, Json, Row } from "../types.js" */
 
 /** @type {Record<string, string>} */
@@ -11,14 +12,15 @@ const LONG_TEXT = 120;
 
 /**
  * The fields of a tool's input. `onSubmit` is called only with input that passes their checks. With `isCall`,
- * `initial` is a whole input that is edited, rather than a form's first values.
+ * `initial` is a whole input that is edited, rather than a form's first values. `typed` keeps the changed entries.
  * @param {{schema: Row, initial: Row, isCall?: boolean, label?: string, locked?: boolean, focus?: boolean,
- *   onSubmit: (input: Row) => void, children: unknown}} props
+ *   typed?: Kept<Record<string, string>>, onSubmit: (input: Row) => void, children: unknown}} props
  */
-export function SchemaForm({ schema, initial: given, isCall, label, locked, focus, onSubmit, children }) {
+export function SchemaForm({ schema, initial: given, isCall, label, locked, focus, typed, onSubmit, children }) {
   const [initial] = useState(given);
   const fields = useMemo(() => fieldsOf(schema, isCall ? initial : undefined), []);
-  const [entries, setEntries] = useState(() => fields.map((field) => entryOf(field, initial, isCall)));
+  const [entries, setEntries] = useState(() =>
+    fields.map((field) => typed?.value?.[JSON.stringify(field.path)] ?? entryOf(field, initial, isCall)));
   const [checked, setChecked] = useState(false);
   const form = useElement();
   const { input, errors } = readForm(fields, entries, initial, isCall);
@@ -27,6 +29,14 @@ export function SchemaForm({ schema, initial: given, isCall, label, locked, focu
   const focusField = (at) =>
     /** @type {HTMLElement | undefined} */ (form.current.querySelectorAll("input, select, textarea")[at])?.focus();
   useLayoutEffect(() => void (focus && focusField(0)), []);
+
+  /** @param {number} at @param {string} entry */
+  function enter(at, entry) {
+    setEntries((all) => all.with(at, entry));
+    const { path, schema } = fields[at];
+    const isSecret = schema.format === "password" || schema.writeOnly;
+    if (!isSecret) typed?.save({ ...typed.value, [JSON.stringify(path)]: entry });
+  }
 
   /** @param {Event} event */
   function submit(event) {
@@ -41,7 +51,7 @@ export function SchemaForm({ schema, initial: given, isCall, label, locked, focu
       <fieldset disabled=${locked}>
         ${fields.map((field, at) => html`
           <${Control} field=${field} entry=${entries[at]} error=${checked && errors[at]}
-            onEntry=${(/** @type {string} */ entry) => setEntries((all) => all.with(at, entry))} />`)}
+            onEntry=${(/** @type {string} */ entry) => enter(at, entry)} />`)}
       </fieldset>
       ${children}
     </form>`;

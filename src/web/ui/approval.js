@@ -1,7 +1,8 @@
 import { listTools } from "../client/api.js";
 import { stringifyJson } from "../client/json.js";
+import { Kept } from "../client/kept.js";
 import { Facts } from "../components/values.js";
-import { html, useState } from "../kit.js";
+import { html, useEffect, useState } from "../kit.js";
 import { directionOf } from "./direction.js";
 import { focusMessageBox } from "./focus.js";
 import { useLoaded } from "./hooks.js";
@@ -13,7 +14,11 @@ import { Notice } from "./widgets.js";
 /** @param {{interrupt: Interrupt, conversation: Conversation, trusted: boolean}} props */
 export function Approval({ interrupt, conversation, trusted }) {
   const { id, reason, toolUse, approver } = interrupt;
-  const [editing, setEditing] = useState(false);
+  const typed = Kept.of(`fields:${conversation.id}:${id}`);
+  const [editing, setEditing] = useState(Boolean(typed.value));
+  const forgetTyped = () => void (typed.value && typed.save());
+  // This view also goes when its conversation is left, with the approval still open.
+  useEffect(() => () => conversation.transcript.interrupts.some((open) => open.id === id) || forgetTyped(), []);
   // Loaded now, while the server is known to be there.
   const form = useLoaded(() => import("../components/schema-form.js"), []);
   const decision = conversation.decisionOn(id);
@@ -56,10 +61,10 @@ export function Approval({ interrupt, conversation, trusted }) {
       <div><strong>Approval needed</strong><p class="muted" dir=${directionOf(reason)}>${reason}</p></div>
       ${editing && form.value && html`
         <div hidden=${Boolean(decision)}>
-          <${Editor} Form=${form.value.SchemaForm} toolUse=${toolUse} sessionId=${conversation.id}
+          <${Editor} Form=${form.value.SchemaForm} toolUse=${toolUse} sessionId=${conversation.id} typed=${typed}
             onSubmit=${approveEdited}>
             <button class="button primary" disabled=${conversation.busy}>Approve</button>
-            ${button("Cancel", () => setEditing(false))}
+            ${button("Cancel", () => (forgetTyped(), setEditing(false)))}
           <//>
         </div>`}
       ${editing && form.error && html`<${Notice} role="alert">The editor could not be loaded. Reload the page.<//>`}
@@ -69,13 +74,13 @@ export function Approval({ interrupt, conversation, trusted }) {
 }
 
 /** Without the tool's schema, the input is edited as JSON.
- * @param {{Form: unknown, toolUse: ToolUse, sessionId: string, onSubmit: (input: Row) => void,
- *   children: unknown}} props */
-function Editor({ Form, toolUse, sessionId, onSubmit, children }) {
+ * @param {{Form: unknown, toolUse: ToolUse, sessionId: string, typed: unknown,
+ *   onSubmit: (input: Row) => void, children: unknown}} props */
+function Editor({ Form, toolUse, sessionId, typed, onSubmit, children }) {
   const { value: tools } = useLoaded(() => listTools(sessionId).catch(() => []), []);
   const schema = tools?.find(({ name }) => name === toolUse.name)?.inputSchema ?? {};
   return tools && html`
-    <${Form} schema=${schema} initial=${toolUse.input} isCall onSubmit=${onSubmit} focus>
+    <${Form} schema=${schema} initial=${toolUse.input} isCall typed=${typed} onSubmit=${onSubmit} focus>
       <div class="buttons">${children}</div>
     <//>`;
 }

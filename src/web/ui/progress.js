@@ -34,13 +34,14 @@ function Refusal({ conversation }) {
   const { error, isLetter, returned } = conversation.outgoing ?? {};
   if (codeOf(error) === "agent_not_found") return html`<${AgentGone} conversation=${conversation} />`;
   const limit = LIMITS[codeOf(error) ?? ""];
+  const canRetry = !isLetter && codeOf(error) !== "invalid_input";
   function resend() {
     focusMessageBox();
     conversation.resend();
   }
   return html`
     <${Notice} tone=${limit ? "warning" : "danger"} role="alert" label=${limit ?? "That did not go through"}
-      action=${!isLetter && html`<${RetryButton} onClick=${resend} />`}>
+      action=${canRetry && html`<${RetryButton} onClick=${resend} />`}>
       ${returned && !limit && "Your message is back in the box. "}${messageOf(error)}
     <//>`;
 }
