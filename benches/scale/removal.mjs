@@ -1,25 +1,15 @@
 // A great many rows leave a database, while another session streams.
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { promisify } from "node:util";
 import { sleep } from "../../smoke/support/harness.mjs";
-import { startPostgres } from "../../smoke/support/postgres.mjs";
 import { figure, gaps } from "../support/figures.mjs";
 import { assertReleased, SHORT_TURN } from "../support/load.mjs";
+import { DATABASES } from "./databases.mjs";
 
 /**
  * @typedef {import("./scenario.mjs").Scenario} Scenario
  * @typedef {import("./scenario.mjs").Stage} Stage
  * @typedef {import("./scenario.mjs").Server} Server
- *
- * @typedef {object} Database
- * @property {string} url
- * @property {(text: string) => Promise<string>} sql
- * @property {string} frames an expression for as many bytes as one delta takes
- * @property {string[]} settle statements that finish the upkeep which a large insert leaves behind
+ * @typedef {import("./databases.mjs").Database} Database
  *
  * @typedef {object} Removal
  * @property {(ageMs: number) => Record<string, number>} [settings] given the rows' age at the moment when they must go
@@ -33,35 +23,19 @@ const CALM_MS = 5000;
 /** A database goes on writing for a while after the last row is gone. */
 const AFTERMATH_MS = 1000;
 const POLL_MS = 200;
-
-/** @type {Record<string, (owner: import("../support/owner.mjs").Owner) => Promise<Database>>} */
-const DATABASES = {
-  async SQLite(owner) {
-    const folder = mkdtempSync(join(tmpdir(), "rejoin-sqlite-"));
-    owner.after(() => rmSync(folder, { recursive: true, force: true }));
-    const file = join(folder, "sessions.db");
-    /** @param {string} text */
-    const sql = async (text) =>
-      (await promisify(execFile)("sqlite3", ["-cmd", ".timeout 5000", file, text])).stdout.trim();
-    return { url: `sqlite://${file}`, sql, frames: "zeroblob(170)", settle: ["PRAGMA wal_checkpoint(TRUNCATE)"] };
-  },
-  async PostgreSQL(owner) {
-    const { url, sql } = await startPostgres(owner);
-    return { url, sql, frames: "repeat('x', 170)::bytea", settle: ["VACUUM ANALYZE", "CHECKPOINT"] };
-  },
-};
+const DELTA_BYTES = 170;
 
 /**
  * Stores the session "large", whose one turn has `rows` more batches. Gives its key, and when that turn ended.
  * @type {(stage: Stage, database: Database, rows: number) => Promise<{key: string, endedAt: number}>}
  */
-async function storeLarge({ start }, { url, sql, frames, settle }, rows) {
+async function storeLarge({ start }, { url, sql, bytes, settle }, rows) {
   const server = await start({ settings: { DATABASE_URL: url } });
   await server.load.turn(SHORT_TURN, { sessionId: "large" });
   await server.stop("SIGTERM");
   await sql(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${rows})
     INSERT INTO batches (session_key, first_id, last_id, ends_turn, frames)
-    SELECT key, settled_id + i, settled_id + i, 0, ${frames} FROM n, sessions;
+    SELECT key, settled_id + i, settled_id + i, 0, ${bytes(DELTA_BYTES)} FROM n, sessions;
     UPDATE sessions SET settled_id = settled_id + ${rows};
     UPDATE turns SET last_id = last_id + ${rows}`);
   for (const statement of settle) await sql(statement);

@@ -144,6 +144,7 @@ impl From<Refusal> for ApiError {
             Refusal::RateLimited(_) => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
             Refusal::OverBudget(_) => (StatusCode::TOO_MANY_REQUESTS, "budget_exceeded"),
             Refusal::TooManyTurns(_) => (StatusCode::TOO_MANY_REQUESTS, "too_many_turns"),
+            Refusal::TooManyExports => (StatusCode::TOO_MANY_REQUESTS, "too_many_exports"),
             Refusal::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "damaged_data"),
             Refusal::Overloaded | Refusal::File(FileError::Busy) => (StatusCode::SERVICE_UNAVAILABLE, "overloaded"),
             Refusal::Draining => (StatusCode::SERVICE_UNAVAILABLE, "shutting_down"),

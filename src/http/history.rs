@@ -48,15 +48,15 @@ pub struct Session {
 
 /// It joins `messages` once each of its calls has a result.
 #[derive(Serialize, ToSchema)]
-struct PausedStep {
-    message: Arc<Message>,
-    results: Vec<ToolResult>,
+pub struct PausedStep {
+    pub message: Arc<Message>,
+    pub results: Vec<ToolResult>,
 }
 
 /// It has either `stopReason` or `error`.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct TurnSummary {
+pub struct TurnSummary {
     turn_id: EventId,
     #[serde(skip_serializing_if = "Option::is_none")]
     stop_reason: Option<StopReason>,
@@ -154,7 +154,7 @@ fn messages(nodes: &[Node], children: &HashMap<EventId, Vec<String>>, is_latest_
     nodes.iter().filter(|node| !node.message.content.is_empty()).map(show).collect()
 }
 
-fn turn_summary(path: &Path, index: usize) -> TurnSummary {
+pub fn turn_summary(path: &Path, index: usize) -> TurnSummary {
     let turn = &path.turns[index];
     let (stop_reason, error) = match turn.ending.clone() {
         Ending::Stopped(stop_reason) => (Some(stop_reason), None),

@@ -10,6 +10,7 @@ mod chat;
 mod client_input;
 mod connection;
 mod error;
+mod export;
 mod extract;
 mod feedback;
 mod files;
@@ -28,6 +29,7 @@ mod token;
 mod tools;
 mod turn_request;
 mod usage;
+mod users;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -77,6 +79,8 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(feedback::give, feedback::withdraw))
         .routes(routes!(feedback::list))
         .routes(routes!(files::download))
+        .routes(routes!(users::export))
+        .routes(routes!(users::erase))
         .routes(routes!(agents::list))
         .routes(routes!(usage::list))
         .routes(routes!(tools::list))

@@ -29,6 +29,7 @@ mod summaries;
 mod switch;
 mod tree;
 mod upkeep;
+mod users;
 
 use std::{sync::Arc, time::Duration};
 
@@ -49,6 +50,7 @@ pub use stored::{log_damage, read_stored, state_of};
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use tree::Tree;
+pub use users::Export;
 
 use crate::{
     agent::Services,
@@ -75,6 +77,7 @@ pub struct Sessions {
     slots: Slots,
     summaries: summaries::Summaries,
     bulk_reads: Semaphore,
+    exports: users::Exports,
     runners: TaskTracker,
     draining: CancellationToken,
     default_context: Context,
@@ -93,6 +96,7 @@ impl Sessions {
             slots: Slots::new(max_turns, settings.server.max_active_turns_per_user),
             summaries: Default::default(),
             bulk_reads: Semaphore::new(BULK_READS_AT_ONCE),
+            exports: Default::default(),
             runners: TaskTracker::new(),
             draining: CancellationToken::new(),
             default_context: settings.access.default_execution_context.clone().unwrap_or_default(),

@@ -66,6 +66,8 @@ pub enum Refusal {
     OverBudget(Duration),
     #[error("This user already has {0} running turns (MAX_ACTIVE_TURNS_PER_USER). Wait for one to end, or cancel one.")]
     TooManyTurns(usize),
+    #[error("Too many exports are being sent, of this user or in all. Wait for one to end.")]
+    TooManyExports,
     #[error("The server is running as many turns as it may (MAX_ACTIVE_TURNS, ulimit -n). Try again shortly.")]
     Overloaded,
     #[error("The server is shutting down. Try again: another node, or its next start, will answer.")]

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use crate::{
     config::{StartError, StoreSettings},
     conversation::Position,
-    protocol::{Account, Batch, Clock, EventId, File, LedgerEntry, Millis, Rating, Usage, now},
+    protocol::{Account, Batch, Clock, DAY, EventId, File, LedgerEntry, Millis, Rating, Usage, now},
 };
 
 /// A read of the log ends with the batch that reaches either of these.
@@ -24,6 +24,7 @@ const MAX_TURN_RECORDS: usize = 10_000;
 /// A read of all of a session's messages or turns ends with the row that reaches either of these.
 const PORTION_ROWS: usize = 256;
 const PORTION_BYTES: usize = 1 << 20;
+const OWNED_PAGE: usize = 1000;
 pub const USAGE_PAGE: usize = 10_000;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -42,6 +43,9 @@ pub trait Store: Send + Sync {
     async fn search(&self, wanted: &[Wanted<'_>]) -> Result<Vec<Match>> {
         Ok(vec![Match::Unknown; wanted.len()])
     }
+
+    /// A page of the keys and ids of all of a user's sessions, in the order of keys, which no activity changes.
+    async fn owned(&self, owner: &str, after: Key) -> Result<Vec<(Key, String)>>;
 
     /// Fails while the store is away.
     async fn count(&self) -> Result<u64>;
@@ -62,6 +66,9 @@ pub trait Store: Send + Sync {
     /// The records of the turns on the path to the turn `last`, from the turn `first` on, oldest first.
     async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>>;
 
+    /// A portion of the records of the turns that follow that one, on any branch, each with its id.
+    async fn turn_records_after(&self, session: Key, after: EventId) -> Result<Vec<(EventId, String)>>;
+
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>>;
 
     /// The summary whose last message is the newest up to `last`, on any branch, with that message.
@@ -80,6 +87,9 @@ pub trait Store: Send + Sync {
     async fn list_feedback(&self, filter: &FeedbackFilter) -> Result<Vec<ListedFeedback>>;
 
     async fn file(&self, session: Key, id: &str) -> Result<Option<File>>;
+
+    /// A portion of the ids of a session's files, in order, from the one that follows `after`.
+    async fn file_ids(&self, session: Key, after: &str) -> Result<Vec<String>>;
 
     /// Only what a model gets of that file, which is often far less.
     async fn file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>>;
@@ -105,6 +115,13 @@ pub trait Store: Send + Sync {
     async fn rename(&self, session: Key, title: &str) -> Result<()>;
 
     async fn delete(&self, session: Key) -> Result<()>;
+
+    /// Deletes some of a user's sessions, and gives their keys: none once there are no more.
+    async fn delete_owned(&self, owner: &str) -> Result<Vec<Key>>;
+
+    /// Removes what those sessions have left, and takes the user's id off the usage of past days. It stays on today's
+    /// until the day ends, so that the budget holds.
+    async fn finish_erasure(&self, user_id: &str) -> Result<()>;
 
     /// Marks the turn for whoever runs it. `false` if it is not running.
     async fn request_cancel(&self, session: Key, turn: EventId) -> Result<bool>;
@@ -198,6 +215,13 @@ pub type Key = i64;
 /// Ordered by time, so that new rows go to the end of each index.
 pub fn new_key() -> Key {
     now() << 20 | fastrand::i64(0..1 << 20)
+}
+
+/// The days at whose end an erased user comes off the ledger. Just before midnight they differ, since a model call that
+/// the erasure cuts short may count for tomorrow.
+fn days_to_erase(now: Millis) -> [i64; 2] {
+    const LATEST_USAGE: Millis = 10 * 60 * 1000;
+    [now / DAY, (now + LATEST_USAGE) / DAY]
 }
 
 /// The right to write a turn. Its token fences off earlier holders.

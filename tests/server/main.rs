@@ -54,8 +54,11 @@ mod context {
 
 /// A user's data: finding, rating, exporting and erasing it.
 mod data {
+    mod erasure;
+    mod export;
     mod feedback;
     mod search;
+    mod wipe;
 }
 
 /// What a database adds.

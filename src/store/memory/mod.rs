@@ -24,8 +24,8 @@ use session::Session;
 use tree::Tree;
 
 use super::{
-    DayUsage, Expired, FeedbackFilter, FeedbackPlace, Filter, Key, KeyedTurn, Label, Lease, ListedFeedback, Overview,
-    Result, Select, Status, Store, StoredFeedback, StoredMessage, StoredSession, UsageFilter, Write,
+    DayUsage, Expired, FeedbackFilter, FeedbackPlace, Filter, Key, KeyedTurn, Label, Lease, ListedFeedback, OWNED_PAGE,
+    Overview, Result, Select, Status, Store, StoredFeedback, StoredMessage, StoredSession, UsageFilter, Write,
 };
 use crate::{
     config::StoreSettings,
@@ -69,6 +69,13 @@ struct Index {
 impl Index {
     fn listings(stored: &StoredSession) -> [(Option<String>, Millis, Key); 2] {
         [None, stored.owner.clone()].map(|owner| (owner, stored.overview.updated_at, stored.overview.key))
+    }
+
+    fn owned(&self, owner: &str) -> impl Iterator<Item = Key> {
+        let owner = Some(owner.to_owned());
+        self.activity
+            .range((owner.clone(), Millis::MIN, Key::MIN)..=(owner, Millis::MAX, Key::MAX))
+            .map(|(.., key)| *key)
     }
 
     fn unlist(&mut self, stored: &StoredSession) {
@@ -211,6 +218,13 @@ impl Store for Memory {
         Ok(wanted.take(*limit).map(|session| session.stored.overview.clone()).collect())
     }
 
+    async fn owned(&self, owner: &str, after: Key) -> Result<Vec<(Key, String)>> {
+        let mut keys: Vec<_> = self.index.lock().owned(owner).filter(|key| *key > after).collect();
+        keys.sort_unstable();
+        let named = |key| Some((key, self.sessions.get(&key)?.stored.overview.id.clone()));
+        Ok(keys.into_iter().filter_map(named).take(OWNED_PAGE).collect())
+    }
+
     async fn count(&self) -> Result<u64> {
         Ok(self.sessions.len() as u64)
     }
@@ -233,6 +247,10 @@ impl Store for Memory {
 
     async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>> {
         self.read_tree(session, |tree| tree.turn_records(first, last))
+    }
+
+    async fn turn_records_after(&self, session: Key, after: EventId) -> Result<Vec<(EventId, String)>> {
+        self.read_tree(session, |tree| tree.turn_records_after(after))
     }
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
@@ -261,6 +279,10 @@ impl Store for Memory {
 
     async fn file(&self, session: Key, id: &str) -> Result<Option<File>> {
         self.read_tree(session, |tree| tree.file(id).cloned())
+    }
+
+    async fn file_ids(&self, session: Key, after: &str) -> Result<Vec<String>> {
+        self.read_tree(session, |tree| tree.file_ids(after))
     }
 
     async fn file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>> {
@@ -313,6 +335,18 @@ impl Store for Memory {
         Ok(())
     }
 
+    async fn delete_owned(&self, owner: &str) -> Result<Vec<Key>> {
+        let index = &mut *self.index.lock();
+        let sessions: Vec<_> = index.owned(owner).take(EXPIRED_AT_ONCE).collect();
+        sessions.iter().for_each(|key| self.remove(index, *key));
+        Ok(sessions)
+    }
+
+    async fn finish_erasure(&self, user_id: &str) -> Result<()> {
+        self.ledger.lock().erase(user_id, now());
+        Ok(())
+    }
+
     async fn request_cancel(&self, session: Key, turn: EventId) -> Result<bool> {
         Ok(self.change(session, |session| session.request_cancel(turn)) == Some(true))
     }
@@ -323,6 +357,7 @@ impl Store for Memory {
     }
 
     async fn expire(&self) -> Result<Expired> {
+        let has_more = self.ledger.lock().end_erasure(now());
         let (index, mut sessions) = (&mut *self.index.lock(), Vec::new());
         let older_than = |age: Duration| now() - age.as_millis() as Millis;
         let (ended_by, idle_since) = (older_than(self.retention), self.session_ttl.map(older_than));
@@ -335,7 +370,7 @@ impl Store for Memory {
                 self.remove(index, key);
                 sessions.push(key);
             } else {
-                return Ok(Expired { sessions, has_more: false });
+                return Ok(Expired { sessions, has_more });
             }
         }
         Ok(Expired { sessions, has_more: true })

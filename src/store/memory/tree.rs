@@ -75,6 +75,10 @@ impl Tree {
         self.files.get(id).map(|(_, file)| file)
     }
 
+    pub fn file_ids(&self, after: &str) -> Vec<String> {
+        self.files.keys().skip_while(|id| id.as_str() <= after).take(PORTION_ROWS).cloned().collect()
+    }
+
     pub fn add_summary(&mut self, last_message: EventId, json: &str) {
         self.summaries.entry(last_message).or_insert_with(|| {
             self.bytes += json.len() + ITEM_OVERHEAD;
@@ -182,6 +186,11 @@ impl Tree {
             path.take_while(|turn| turn.id >= first).take(MAX_TURN_RECORDS).map(|turn| turn.record.clone()).collect();
         records.reverse();
         records
+    }
+
+    pub fn turn_records_after(&self, after: EventId) -> Vec<(EventId, String)> {
+        let following = self.turns.range(self.turns.partition_point(|turn| turn.id <= after)..);
+        portion(following, turn_weight).map(|turn| (turn.id, turn.record.clone())).collect()
     }
 
     pub fn labels(&self, names: &[String]) -> Vec<Label> {

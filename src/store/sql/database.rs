@@ -11,6 +11,7 @@ use super::{
         Connection, Pool, Target, text,
     },
     migrate, postgres, sqlite,
+    wipe::Wipe,
 };
 use crate::{
     config::StoreSettings,
@@ -37,6 +38,7 @@ pub struct Database {
     pub clock: Arc<Clock>,
     pub retention: Duration,
     pub session_ttl: Option<Duration>,
+    pub wipe: Wipe,
     _lock: Option<File>,
 }
 
@@ -66,6 +68,7 @@ impl Database {
             lease_end: format!("{now} + {}", settings.lease_ms.as_millis()),
             retention: settings.event_retention_ms,
             session_ttl: settings.session_ttl_ms,
+            wipe: Wipe::default(),
             _lock: lock,
             clock,
             target,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     protocol::{File, FileInfo},
-    store::{Key, Result, Write},
+    store::{Key, PORTION_ROWS, Result, Write},
 };
 
 pub async fn add(connection: &mut Connection<'_>, writes: &[&Write]) -> Result<()> {
@@ -36,6 +36,13 @@ impl Sql {
             content: content.into(),
         };
         Ok(self.read(sql, &[Int(session), text(id)]).await?.pop().map(file))
+    }
+
+    pub(super) async fn read_file_ids(&self, session: Key, after: &str) -> Result<Vec<String>> {
+        let sql = format!(
+            "SELECT file_id FROM files WHERE session_key = $1 AND file_id > $2 ORDER BY file_id LIMIT {PORTION_ROWS}"
+        );
+        Ok(self.read(&sql, &[Int(session), text(after)]).await?.into_iter().map(|(Lossy(id),)| id).collect())
     }
 
     pub(super) async fn read_file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>> {

@@ -77,7 +77,7 @@ impl Database {
             return Ok(false);
         }
         let connection = &mut self.changer().get().await?;
-        connection.begin(false).await?;
+        begin_on_totals(connection).await?;
         let sql = format!(
             "DELETE FROM model_calls WHERE (ended_at, id) IN (SELECT ended_at, id FROM model_calls WHERE ended_at <= $1
                  ORDER BY ended_at LIMIT {CALLS_IN_PORTION} {})
@@ -85,28 +85,59 @@ impl Database {
             self.skip_locked()
         );
         let calls: Vec<Row> = connection.fetch(&sql, &settled_by).await?;
-        // Sorted, so that nodes take their row locks in one order.
-        let mut totals = BTreeMap::<_, [i64; 5]>::new();
-        for (day, Lossy(user_id), Lossy(agent), Lossy(model), one, input, output, read, written) in &calls {
-            let total = totals.entry((*day, user_id, agent, model)).or_default();
-            total
-                .iter_mut()
-                .zip([one, input, output, read, written])
-                .for_each(|(sum, count)| *sum = sum.saturating_add(*count));
-        }
-        let rows = totals.into_iter().map(|((day, user_id, agent, model), counts)| {
-            let [calls, input, output, read, written] = counts.map(Int);
-            [Int(day), text(user_id), text(agent), text(model), calls, input, output, read, written]
-        });
-        let columns = ["calls"].into_iter().chain(TOKENS.split(", "));
-        let sums = Vec::from_iter(columns.map(|column| format!("{column} = daily_usage.{column} + excluded.{column}")));
-        let sql = format!(
-            "INSERT INTO daily_usage (day, user_id, agent, model, calls, {TOKENS}) SELECT * FROM {{rows}} WHERE true
-             ON CONFLICT (day, user_id, agent, model) DO UPDATE SET {}",
-            sums.join(", ")
-        );
-        connection.execute_rows(&sql, &Vec::from_iter(rows)).await?;
+        add_to_days(connection, &calls).await?;
         connection.commit(false).await?;
         Ok(calls.len() == CALLS_IN_PORTION)
     }
+
+    /// The user's usage up to that day becomes nobody's, so each day's total stays.
+    pub(super) async fn take_off_ledger(&self, user_id: &str, last_day: i64) -> Result<()> {
+        let (connection, args) = (&mut self.changer().get().await?, [text(user_id), Int(last_day)]);
+        begin_on_totals(connection).await?;
+        let sql = format!(
+            "UPDATE model_calls SET user_id = '' WHERE user_id = $1 AND user_id <> '' AND ended_at < ($2 + 1) * {DAY}"
+        );
+        connection.execute(&sql, &args).await?;
+        let sql = format!(
+            "DELETE FROM daily_usage WHERE user_id = $1 AND user_id <> '' AND day <= $2
+             RETURNING day, CAST('' AS TEXT), agent, model, calls, {TOKENS}"
+        );
+        let days: Vec<Row> = connection.fetch(&sql, &args).await?;
+        add_to_days(connection, &days).await?;
+        connection.commit(false).await?;
+        self.wipe_soon();
+        Ok(())
+    }
+}
+
+/// Nodes change the days' totals one at a time, since they would take the rows' locks in different orders.
+async fn begin_on_totals(connection: &mut Connection<'_>) -> Result<()> {
+    connection.begin(false).await?;
+    if connection.is_postgres() {
+        connection.execute("SELECT pg_advisory_xact_lock('daily_usage'::regclass::oid::bigint)", &[]).await?;
+    }
+    Ok(())
+}
+
+async fn add_to_days(connection: &mut Connection<'_>, calls: &[Row]) -> Result<()> {
+    let mut totals = BTreeMap::<_, [i64; 5]>::new();
+    for (day, Lossy(user_id), Lossy(agent), Lossy(model), count, input, output, read, written) in calls {
+        let total = totals.entry((*day, user_id, agent, model)).or_default();
+        total
+            .iter_mut()
+            .zip([count, input, output, read, written])
+            .for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+    }
+    let rows = totals.into_iter().map(|((day, user_id, agent, model), counts)| {
+        let [calls, input, output, read, written] = counts.map(Int);
+        [Int(day), text(user_id), text(agent), text(model), calls, input, output, read, written]
+    });
+    let columns = ["calls"].into_iter().chain(TOKENS.split(", "));
+    let sums = Vec::from_iter(columns.map(|column| format!("{column} = daily_usage.{column} + excluded.{column}")));
+    let sql = format!(
+        "INSERT INTO daily_usage (day, user_id, agent, model, calls, {TOKENS}) SELECT * FROM {{rows}} WHERE true
+             ON CONFLICT (day, user_id, agent, model) DO UPDATE SET {}",
+        sums.join(", ")
+    );
+    connection.execute_rows(&sql, &Vec::from_iter(rows)).await.map(drop)
 }

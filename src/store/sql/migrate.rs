@@ -10,7 +10,7 @@ use sqlx::{
 
 use super::{
     connection::{Pool, Raw, Target},
-    grants, postgres, sqlite,
+    grants, postgres, sqlite, wipe,
 };
 use crate::store::{Result, StoreError};
 
@@ -31,7 +31,15 @@ pub async fn run(target: &Target) -> Result<()> {
     let mut migrator = Migrator::with_migrations(scripts(&target).iter().zip(1..).map(migration).collect());
     migrator.set_ignore_missing(true);
     match target.connect().await? {
-        Raw::Sqlite(mut connection) => migrator.run_direct(None, &mut connection, false).await.map_err(explain),
+        Raw::Sqlite(mut connection) => {
+            migrator.run_direct(None, &mut connection, false).await.map_err(explain)?;
+            if let Err(error) = wipe::rewrite_once(&mut connection).await {
+                tracing::warn!(
+                    "Text that an earlier version deleted stays in the SQLite file until a later start: {error}"
+                );
+            }
+            Ok(())
+        }
         Raw::Postgres(mut connection) => {
             migrator.run_direct(None, &mut connection, false).await.map_err(explain)?;
             grants::withdraw_defaults(&mut connection).await

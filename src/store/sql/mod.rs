@@ -1,5 +1,6 @@
 //! The store on SQLite or PostgreSQL, in SQL that both understand.
 
+mod blanking;
 mod census;
 mod commit;
 mod connection;
@@ -14,6 +15,8 @@ mod removal;
 mod search;
 mod sqlite;
 mod tree;
+mod users;
+mod wipe;
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
@@ -173,6 +176,10 @@ impl Store for Sql {
         self.find_words(wanted).await
     }
 
+    async fn owned(&self, owner: &str, after: Key) -> Result<Vec<(Key, String)>> {
+        self.read_owned(owner, after).await
+    }
+
     async fn count(&self) -> Result<u64> {
         let sql = format!("SELECT count(*) FROM (SELECT 1 FROM sessions LIMIT {LARGE}) AS some_sessions");
         let count = self.read(&sql, &[]).await?.pop().map_or(0, |(count,): (i64,)| count as u64);
@@ -197,6 +204,10 @@ impl Store for Sql {
 
     async fn turn_records(&self, session: Key, first: EventId, last: EventId) -> Result<Vec<String>> {
         self.read_turn_records(session, first, last).await
+    }
+
+    async fn turn_records_after(&self, session: Key, after: EventId) -> Result<Vec<(EventId, String)>> {
+        self.read_turn_records_after(session, after).await
     }
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
@@ -225,7 +236,7 @@ impl Store for Sql {
     }
 
     async fn set_feedback(&self, session: Key, message: EventId, feedback: Option<StoredFeedback>) -> Result<bool> {
-        self.write_feedback(session, message, feedback).await
+        self.write_feedback(session, message, feedback).await.inspect(|_| self.database.wipe_soon())
     }
 
     async fn feedback_on(&self, session: Key, messages: RangeInclusive<EventId>) -> Result<Vec<(EventId, String)>> {
@@ -238,6 +249,10 @@ impl Store for Sql {
 
     async fn file(&self, session: Key, id: &str) -> Result<Option<File>> {
         self.read_file(session, id).await
+    }
+
+    async fn file_ids(&self, session: Key, after: &str) -> Result<Vec<String>> {
+        self.read_file_ids(session, after).await
     }
 
     async fn file_for_model(&self, session: Key, id: &str) -> Result<Option<Bytes>> {
@@ -286,13 +301,23 @@ impl Store for Sql {
 
     async fn rename(&self, session: Key, title: &str) -> Result<()> {
         let sql = "UPDATE sessions SET title = $1 WHERE key = $2";
-        self.database.changer().get().await?.execute(sql, &[text(title), Int(session)]).await.map(drop)
+        self.database.changer().get().await?.execute(sql, &[text(title), Int(session)]).await?;
+        self.database.wipe_soon();
+        Ok(())
     }
 
     async fn delete(&self, session: Key) -> Result<()> {
         // A task of its own, so that a caller who hangs up does not break off a statement.
         let database = self.database.clone();
         tokio::spawn(async move { database.delete(session).await }).await.map_err(|_| sqlx::Error::PoolClosed)?
+    }
+
+    async fn delete_owned(&self, owner: &str) -> Result<Vec<Key>> {
+        self.database.hide_owned(owner).await
+    }
+
+    async fn finish_erasure(&self, user_id: &str) -> Result<()> {
+        self.database.finish_erasure(user_id).await
     }
 
     async fn request_cancel(&self, session: Key, turn: EventId) -> Result<bool> {

@@ -5,7 +5,10 @@
 
 use super::{
     Database,
-    connection::{Arg::Int, Connection, MAX_ROWS},
+    connection::{
+        Arg::{self, Int},
+        Connection, MAX_ROWS,
+    },
 };
 use crate::{
     protocol::{EventId, Millis},
@@ -13,18 +16,63 @@ use crate::{
 };
 
 const ROWS_IN_PORTION: i64 = 1000;
-/// The tables that hold a session's contents, each with the column that orders its rows and what a row counts as.
+/// A long row counts once more for each of these, since SQLite overwrites all that it deletes.
+const BYTES_AS_ROW: i64 = 4096;
+
+/// A table that holds a session's contents.
+struct Table {
+    name: &'static str,
+    /// The column that orders its rows.
+    id: &'static str,
+    long_columns: &'static [&'static str],
+}
+
+const BATCHES: Table = Table { name: "batches", id: "last_id", long_columns: &["frames"] };
 /// Idempotency keys go first, since one cannot be used again while its row is there.
-const CONTENTS: &[(&str, &str, i64)] = &[
-    ("idempotency_keys", "turn_id", 1),
-    ("files", "file_id", ROWS_IN_PORTION / 2),
-    ("labels", "name", 1),
-    ("messages", "event_id", 1),
-    ("summaries", "message_id", 1),
-    ("turn_records", "turn_id", 1),
-    ("turns", "turn_id", 1),
-    ("batches", "last_id", 1),
+const CONTENTS: &[Table] = &[
+    Table { name: "idempotency_keys", id: "turn_id", long_columns: &[] },
+    Table { name: "files", id: "file_id", long_columns: &["fitted", "content"] },
+    Table { name: "labels", id: "name", long_columns: &["value"] },
+    Table { name: "messages", id: "event_id", long_columns: &["message", "components", "search_text"] },
+    Table { name: "summaries", id: "message_id", long_columns: &["summary"] },
+    Table { name: "turn_records", id: "turn_id", long_columns: &["record"] },
+    Table { name: "turns", id: "turn_id", long_columns: &[] },
+    BATCHES,
 ];
+
+impl Table {
+    /// Deletes a session's first rows, as far as the id `last` if there is one, up to the row that uses up `room`.
+    /// Gives the room that is left.
+    async fn delete_first(
+        &self,
+        connection: &mut Connection<'_>,
+        session: Key,
+        last: Option<EventId>,
+        mut room: i64,
+    ) -> Result<i64> {
+        let Self { name, id, long_columns } = self;
+        let bound = if last.is_some() { format!("AND {id} <= $3") } else { String::new() };
+        let first = format!("FROM {name} WHERE session_key = $1 {bound} ORDER BY {id} LIMIT $2");
+        let args = |limit| Vec::from_iter([Some(session), Some(limit), last].into_iter().flatten().map(Int));
+        let lengths =
+            String::from_iter(long_columns.iter().map(|long| format!(" + coalesce(octet_length({long}), 0)")));
+        let mut count = 0;
+        for (bytes,) in
+            connection.fetch::<(i64,)>(&format!("SELECT CAST(0 AS BIGINT){lengths} {first}"), &args(room)).await?
+        {
+            (count, room) = (count + 1, room - 1 - bytes / BYTES_AS_ROW);
+            if room <= 0 {
+                break;
+            }
+        }
+        if count > 0 {
+            let newest = format!("SELECT max({id}) FROM (SELECT {id} {first}) AS portion");
+            let sql = format!("DELETE FROM {name} WHERE session_key = $1 AND {id} <= ({newest})");
+            connection.execute(&sql, &args(count)).await?;
+        }
+        Ok(room)
+    }
+}
 
 impl Database {
     pub async fn delete(&self, session: Key) -> Result<()> {
@@ -35,6 +83,7 @@ impl Database {
         connection.commit(true).await?;
         drop(connection);
         while self.sweep_portion(&[session]).await? {}
+        self.wipe_now().await;
         Ok(())
     }
 
@@ -44,15 +93,41 @@ impl Database {
             Some(ttl) => self.expire_sessions(self.clock.now() - ttl.as_millis() as Millis).await?,
             None => Vec::new(),
         };
+        let has_more = [
+            has_more_events,
+            self.sweep_any().await?,
+            self.add_up_calls().await?,
+            self.end_erasure().await?,
+            self.fold_messages().await?,
+        ];
+        self.wipe_if_due().await;
+        Ok(Expired { has_more: has_more.contains(&true), sessions })
+    }
+
+    /// Removes some of the contents of any deleted sessions. Says whether more may be left.
+    pub(super) async fn sweep_any(&self) -> Result<bool> {
         let sql = format!("SELECT session_key FROM deleted_sessions ORDER BY session_key LIMIT {MAX_ROWS}");
         let deleted: Vec<(Key,)> = self.readers.get().await?.fetch(&sql, &[]).await?;
         let deleted: Vec<_> = deleted.into_iter().map(|(session,)| session).collect();
         if !deleted.is_empty() {
             self.sweep_portion(&deleted).await?;
         }
-        let has_more_calls = self.add_up_calls().await?;
-        let has_more_to_fold = self.fold_messages().await?;
-        Ok(Expired { has_more: has_more_events || has_more_calls || has_more_to_fold || !deleted.is_empty(), sessions })
+        Ok(!deleted.is_empty())
+    }
+
+    /// Hides the sessions whose keys `chosen` selects, and leaves their contents to be swept.
+    pub(super) async fn hide_sessions(&self, chosen: &str, args: &[Arg<'_>]) -> Result<Vec<Key>> {
+        let connection = &mut self.changer().get().await?;
+        connection.begin(false).await?;
+        let mut sessions = Vec::new();
+        for (session,) in
+            connection.fetch(&format!("DELETE FROM sessions WHERE key IN ({chosen}) RETURNING key"), args).await?
+        {
+            self.mark_deleted(connection, session).await?;
+            sessions.push(session);
+        }
+        connection.commit(false).await?;
+        Ok(sessions)
     }
 
     async fn mark_deleted(&self, connection: &mut Connection<'_>, session: Key) -> Result<()> {
@@ -62,20 +137,11 @@ impl Database {
     }
 
     async fn expire_sessions(&self, idle_since: Millis) -> Result<Vec<Key>> {
-        let connection = &mut self.changer().get().await?;
-        connection.begin(false).await?;
-        let sql = format!(
-            "DELETE FROM sessions WHERE key IN (SELECT key FROM sessions WHERE updated_at <= $1 AND status <> 'running'
-                 ORDER BY updated_at LIMIT {MAX_ROWS} {}) RETURNING key",
+        let idle = format!(
+            "SELECT key FROM sessions WHERE updated_at <= $1 AND status <> 'running' ORDER BY updated_at LIMIT {MAX_ROWS} {}",
             self.skip_locked()
         );
-        let mut sessions = Vec::new();
-        for (session,) in connection.fetch(&sql, &[Int(idle_since)]).await? {
-            self.mark_deleted(connection, session).await?;
-            sessions.push(session);
-        }
-        connection.commit(false).await?;
-        Ok(sessions)
+        self.hide_sessions(&idle, &[Int(idle_since)]).await
     }
 
     /// Removes some of the contents of these deleted sessions. Says whether more may be left.
@@ -86,13 +152,8 @@ impl Database {
         let lock = "UPDATE deleted_sessions SET session_key = session_key WHERE session_key = $1";
         'sweep: for &session in sessions {
             connection.execute(lock, &[Int(session)]).await?;
-            for (table, id, weight) in CONTENTS {
-                let sql = format!(
-                    "DELETE FROM {table} WHERE session_key = $1 AND {id} <= (SELECT max({id}) FROM
-                         (SELECT {id} FROM {table} WHERE session_key = $1 ORDER BY {id} LIMIT $2) AS portion)"
-                );
-                let limit = Int((rows_left + weight - 1) / weight);
-                rows_left -= connection.execute(&sql, &[Int(session), limit]).await? as i64 * weight;
+            for table in CONTENTS {
+                rows_left = table.delete_first(connection, session, None, rows_left).await?;
                 if rows_left <= 0 {
                     break 'sweep;
                 }
@@ -100,6 +161,7 @@ impl Database {
             connection.execute("DELETE FROM deleted_sessions WHERE session_key = $1", &[Int(session)]).await?;
         }
         connection.commit(false).await?;
+        self.wipe_soon();
         Ok(rows_left <= 0)
     }
 
@@ -115,9 +177,7 @@ impl Database {
         let mut rows_left = ROWS_IN_PORTION;
         for &(session, turn, last) in &turns {
             // From the start of the log, so that what is kept never has a gap.
-            let sql = "DELETE FROM batches WHERE session_key = $1 AND last_id <= (SELECT max(last_id) FROM
-                (SELECT last_id FROM batches WHERE session_key = $1 AND last_id <= $2 ORDER BY last_id LIMIT $3) AS portion)";
-            rows_left -= connection.execute(sql, &[Int(session), Int(last), Int(rows_left)]).await? as i64;
+            rows_left = BATCHES.delete_first(connection, session, Some(last), rows_left).await?;
             if rows_left <= 0 {
                 break;
             }
@@ -127,6 +187,9 @@ impl Database {
             }
         }
         connection.commit(false).await?;
+        if !turns.is_empty() {
+            self.wipe_soon();
+        }
         Ok(rows_left <= 0 || turns.len() == MAX_ROWS)
     }
 }

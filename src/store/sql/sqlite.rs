@@ -8,7 +8,10 @@ use std::{
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 
-use super::connection::{STATEMENT_CACHE, Target};
+use super::{
+    blanking,
+    connection::{STATEMENT_CACHE, Target},
+};
 
 pub const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
 pub const MIGRATIONS: &[&str] = &[
@@ -31,7 +34,12 @@ pub fn open(url: &str) -> Result<(Target, Option<File>), String> {
     }
     let path = options.get_filename();
     let lock = lock(path).map_err(|error| format!("{} cannot be opened: {error}", path.display()))?;
+    // A file system that the URL names stays.
+    if let Some(name) = blanking::file_system().filter(|_| !url.contains("vfs=")) {
+        options = options.vfs(name);
+    }
     let options = options
+        .pragma("secure_delete", "on")
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Normal)
         .pragma("journal_size_limit", (64 << 20).to_string())

@@ -101,6 +101,12 @@ impl Sql {
             .collect())
     }
 
+    pub(super) async fn read_turn_records_after(&self, session: Key, after: EventId) -> Result<Vec<(EventId, String)>> {
+        let sql = portion("turn_id, record", "turn_records", "turn_id", "octet_length(record)");
+        let rows = self.read(&sql, &[Int(session), Int(after)]).await?;
+        Ok(rows.into_iter().map(|(turn, Lossy(json))| (turn, json)).collect())
+    }
+
     pub(super) async fn read_labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
         let rows: Vec<_> = names.iter().map(|name| [Int(session), text(name)]).collect();
         let sql =

@@ -61,6 +61,11 @@ impl Stream {
         &self.seen
     }
 
+    /// For a body that is not events.
+    pub async fn whole_body(self) -> reqwest::Result<String> {
+        self.response.text().await
+    }
+
     pub async fn until_text(&mut self, text: &str) -> &[Event] {
         self.until(|seen| seen.text().contains(text)).await
     }

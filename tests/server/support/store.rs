@@ -125,6 +125,24 @@ impl Database {
         count.unwrap()
     }
 
+    /// All that it holds: SQLite's files as they are on disk, or each row of each table that PostgreSQL lists.
+    pub async fn contents(&self) -> String {
+        if let Some(path) = self.url.strip_prefix("sqlite://") {
+            let files = ["", "-wal"].map(|end| std::fs::read(format!("{path}{end}")).unwrap_or_default());
+            return String::from_utf8_lossy(&files.concat()).into();
+        }
+        let mut connection = PgConnection::connect(&self.url).await.unwrap();
+        sqlx::raw_sql("SET bytea_output = escape").execute(&mut connection).await.unwrap();
+        let tables = sqlx::query_scalar("SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()");
+        let (tables, mut rows): (Vec<String>, Vec<String>) =
+            (tables.fetch_all(&mut connection).await.unwrap(), Vec::new());
+        for table in tables {
+            let sql = AssertSqlSafe(format!("SELECT '{table}' || whole::text FROM {table} AS whole"));
+            rows.extend(sqlx::query_scalar::<_, String>(sql).fetch_all(&mut connection).await.unwrap());
+        }
+        rows.join("\n")
+    }
+
     /// Puts a proxy before PostgreSQL, and gives it with the URL that goes through it.
     pub fn behind_proxy(&self) -> (Proxy, String) {
         let mut url = Url::parse(&self.url).unwrap();
