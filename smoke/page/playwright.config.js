@@ -1,4 +1,4 @@
-// SERVER names the binary under test, and CHROMIUM the browser.
+// SERVER names the binary under test, and CHROMIUM and FIREFOX the browsers.
 import { defineConfig } from "@playwright/test";
 
 // Chromium heeds only its last `--disable-features`, so this list has to name those that Playwright turns off too.
@@ -29,4 +29,17 @@ export default defineConfig({
       args: ["--disable-gpu", `--disable-features=${FEATURES_OFF}`],
     },
   },
+  projects: [
+    {
+      name: "firefox",
+      testMatch: "firefox.spec.js",
+      // This channel drives an ordinary Firefox, over WebDriver BiDi.
+      use: {
+        browserName: "firefox",
+        channel: "moz-firefox",
+        launchOptions: { executablePath: process.env.FIREFOX ?? "/usr/bin/firefox-esr" },
+      },
+    },
+    { name: "chromium", testIgnore: "firefox.spec.js" },
+  ],
 });

@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync } from "node:fs";
 import { test as base, expect } from "@playwright/test";
 import { setupExample } from "../../support/examples.mjs";
 import { providerEnv, setup, startServer } from "../../support/harness.mjs";
+import { skipColourScheme } from "./firefox.js";
 import { steer } from "./model.js";
 
 export { expect };
@@ -62,6 +63,11 @@ export function streamsOf(page) {
 }
 
 export const test = base.extend({
+  browser: [
+    ({ browser, browserName }, use) => (browserName === "firefox" && skipColourScheme(browser), use(browser)),
+    { scope: "worker" },
+  ],
+
   /** Stops what the shared harness starts, as a `node:test` context would. */
   // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
   owner: async ({}, use) => {
