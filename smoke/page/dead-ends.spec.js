@@ -84,8 +84,7 @@ test("a credential that a proxy refuses can be replaced or given up", async ({ s
 });
 
 test("refusals and failures are in a user's words", async ({ start, owner, page, chat }) => {
-  const env = { JWT_SECRET, RATE_LIMIT_TURNS_PER_MINUTE: 3 };
-  const { server, model } = await startShop({ start, owner }, { env });
+  const { server, model } = await startShop({ start, owner }, { env: { JWT_SECRET } });
   const credential = tokenOf("ann");
   await signIn(page, credential);
   const expectPlain = async (words) => {
@@ -106,10 +105,6 @@ test("refusals and failures are in a user's words", async ({ start, owner, page,
   }, { times: 1 });
   await chat.button("Regenerate").click();
   await expectPlain("Another answer was in progress.");
-  await chat.button("Stop").click();
-  await chat.idle();
-  for (const text of ["two", "three"]) await chat.ask(text);
-  await expectPlain("You are asking too quickly.");
 });
 
 test("old rows of the sidebar stay true, and the open one is always listed", async ({ start, page, chat }) => {
@@ -137,7 +132,7 @@ test("Back passes over deleted conversations and repeated new chats", async ({ s
     if (ids.length < 3) for (let n = 0; n < 3; n++) await chat.button("New chat").click();
   }
   await server.call("DELETE", `/sessions/${ids[1]}`);
-  await chat.button("Delete").first().click();
+  await chat.button("Delete", page.getByRole("listitem").filter({ hasText: "deleted here" })).click();
   await chat.button("Delete", page.getByRole("dialog")).click();
   await expect(chat.prompts).toHaveCount(0);
   await chat.ask("last");

@@ -30,6 +30,7 @@ test("an answer is rated, commented on and unrated, each version by itself", asy
   await chat.button("Regenerate").click();
   await expect(chat.versions("answer")).toHaveText("2/2");
   await expect(down).toHaveAttribute("aria-pressed", "false");
+  await chat.idle();
   await chat.button("Previous version").click();
   await expect(down).toHaveAttribute("aria-pressed", "true");
   await down.click();

@@ -1,5 +1,5 @@
 import { expectAccessible } from "./support/axe.js";
-import { failOnce } from "./support/faults.js";
+import { cutOff } from "./support/faults.js";
 import { expect, test } from "./support/fixtures.js";
 import { deferred } from "./support/model.js";
 
@@ -51,9 +51,10 @@ test("a search follows empty pages, drops an earlier one and says when it fails"
   await chat.button("Load more").click();
   await expect(chat.links).toHaveCount(31);
 
-  await failOnce(page, "**/sessions?q=*", 502);
+  const reconnect = await cutOff(page);
   await searchBox(page).fill("pear");
   await expect(page.getByRole("alert")).toContainText("cannot be reached");
+  reconnect();
   await expect(chat.links).toHaveText(["pear 0"]);
   await expect(page.getByRole("alert")).toHaveCount(0);
 });

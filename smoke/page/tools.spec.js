@@ -107,7 +107,7 @@ test("both rate limits get a notice", async ({ start, page, chat }) => {
   await expect(chat.log.getByRole("note")).toContainText("Rate limit");
 
   await chat.ask("too soon");
-  await expect(page.getByRole("alert")).toContainText("Rate limit");
+  await expect(page.getByRole("alert")).toContainText("Rate limitYou are asking too quickly.");
   await expect(chat.prompts.last()).toContainText("Not delivered");
   await expect(chat.button("Retry")).toBeVisible();
 });

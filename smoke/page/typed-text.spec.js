@@ -25,8 +25,10 @@ test("an undelivered message outlasts other messages, New chat and its tab", asy
   await page.close();
   const { button, prompts, box, said, idle } = chatOn(tab);
   await button("Discard", prompts.last()).click();
+  await expect(prompts).toHaveCount(3);
   await button("Put back in the box", prompts.last()).click();
   await expect(box).toHaveValue("the second\n\na draft");
+  await expect(prompts).toHaveCount(2);
   await button("Retry").dblclick();
   await expect(said).toHaveText(["arrives", "echo: arrives", "the first", "echo: the first"]);
   await idle();
@@ -73,14 +75,18 @@ test("expiry costs no word, and types nothing into the token", async ({ start, p
 
 test("a message that is too large for the server or a proxy goes back in the box", async ({ start, page, chat }) => {
   await start();
-  await failOnce(page, "**/chat", 413);
-  for (const text of ["too much for the proxy", `${"€".repeat(50)}\n`.repeat(7000).trim()]) {
+  async function expectGivenBack(text) {
     // As a paste does. `fill` would type it line by line.
     await chat.box.evaluate((box, value) => Object.assign(box, { value }).dispatchEvent(new Event("input")), text);
-    await chat.box.press("Enter");
+    await page.keyboard.press("Enter");
     await expect(page.getByRole("alert")).toContainText("Shorten the text");
     expect((await chat.box.inputValue()) === text).toBe(true);
   }
+  await failOnce(page, "**/chat", 413);
+  await expectGivenBack("too much for the proxy");
+  await page.reload();
+  await expect(chat.box).toHaveValue("too much for the proxy");
+  await expectGivenBack(`${"€".repeat(50)}\n`.repeat(7000).trim());
 });
 
 test("a draft typed while the first message is pending stays with its chat", async ({ start, page, chat }) => {

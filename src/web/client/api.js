@@ -26,6 +26,7 @@ export async function request(path, { method = "GET", body, headers, signal, cre
   signIn.catchUp();
   if (signIn.ended) throw new ApiError(401, { code: "unauthorized" });
   const token = credential ?? signIn.credential;
+  const number = ++contact.made;
   const response = await transport(path, {
     method,
     signal,
@@ -37,16 +38,17 @@ export async function request(path, { method = "GET", body, headers, signal, cre
       ...(token && { Authorization: `Bearer ${token}` }),
     },
   }).catch(() => undefined);
-  contact.lost = !response?.ok && UNREACHED.includes(response?.status ?? 0);
+  const status = response?.status ?? 0;
+  if (!UNREACHED.includes(status) && status !== 401) contact.answered = Math.max(contact.answered, number);
+  else if (status !== 401 && signal?.reason?.name !== "AbortError") contact.lost = contact.made;
   if (!response) throw new ApiError(0);
-  if (!contact.lost && response.status !== 401) contact.answers++;
   if (response.ok) return response;
 
-  if (response.status === 401 && token === signIn.credential) signIn.refuse();
+  if (status === 401 && token === signIn.credential) signIn.refuse();
   // A proxy's error page is not JSON.
   const refusal = await response.json().catch(() => undefined);
   const seconds = Number(response.headers.get("Retry-After"));
-  throw new ApiError(response.status, refusal ?? {}, seconds > 0 ? new Date(Date.now() + seconds * 1000) : undefined);
+  throw new ApiError(status, refusal ?? {}, seconds > 0 ? new Date(Date.now() + seconds * 1000) : undefined);
 }
 
 /** Without a `signal`, it gives up in the end. @param {string} path @param {Options} [options]

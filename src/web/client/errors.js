@@ -68,12 +68,21 @@ function wordsForStatus(status) {
   return status === 413 ? TOO_LARGE : `The request was turned away, with error ${status}.`;
 }
 
-/** How the requests have fared. `answers` counts those that reached the server. */
-export const contact = { answers: 0, lost: false };
+/** Requests are numbered as they are made. Only one that was made after a failure can show that the failure is over. */
+export const contact = {
+  made: 0,
+  /** The latest that the server took. */
+  answered: 0,
+  /** The latest that had been made when one did not reach it. */
+  lost: -1,
+  get isLost() {
+    return this.lost >= this.answered;
+  },
+};
 
 /** A refusal by the server or, with status 0, a failure to reach it. `detail` has the server's words. */
 export class ApiError extends Error {
-  #answersBefore = contact.answers;
+  #madeBefore = contact.made;
 
   /** @param {number} status @param {{code?: string, error?: string}} [refusal] @param {Date} [retryAt] */
   constructor(status, { code, error } = {}, retryAt) {
@@ -88,7 +97,7 @@ export class ApiError extends Error {
 
   /** What it says has ceased to be true. */
   get isOver() {
-    if (this.unreached || this.status === 401) return contact.answers > this.#answersBefore;
+    if (this.unreached || this.status === 401) return contact.answered > this.#madeBefore;
     return ["rate_limited", "budget_exceeded"].includes(this.code ?? "") && Date.now() > Number(this.retryAt);
   }
 }

@@ -29,7 +29,7 @@ export function useNews(conversation, sessions) {
       const runsElsewhere = sessions.rows.some(({ id, status }) => status === "running" && id !== conversation.id);
       if (runsElsewhere || sessions.isStale) sessions.refresh();
       if (!agents.list) void agents.refresh();
-      if (contact.lost || service.status?.model.problem) askStatus();
+      if (contact.isLost || service.status?.model.problem) askStatus();
       dropStaleErrors();
     }, POLL_MS);
     return () => {

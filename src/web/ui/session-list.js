@@ -2,7 +2,7 @@
 import { messageOf } from "../client/errors.js";
 import { anyKept } from "../client/kept.js";
 import { Outbox } from "../client/outbox.js";
-import { html } from "../kit.js";
+import { html, useLayoutEffect, useState } from "../kit.js";
 import { useElement, useKept, useSelected } from "./hooks.js";
 import { Icon } from "./icons.js";
 import { SessionLink, SessionRow } from "./session-row.js";
@@ -41,10 +41,13 @@ export function SessionList({ sessions, currentId, current, onOpen, onDelete }) 
   /** @param {number} at */
   const focusLink = (at) => nav.current?.querySelectorAll("a")[at]?.focus();
 
+  const [added, setAdded] = useState(/** @type {{first: number} | undefined} */ (undefined));
+  useLayoutEffect(() => added && focusLink(added.first), [added]);
+
   async function loadMore() {
     const first = unsent.length + source.rows.length;
     await source.loadMore();
-    requestAnimationFrame(() => requestAnimationFrame(() => focusLink(first)));
+    setAdded({ first });
   }
 
   return html`
