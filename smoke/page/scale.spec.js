@@ -1,5 +1,6 @@
 // These assert on size and on work done, never on time. The times that they print are the manual's figures.
-import { gzipSync } from "node:zlib";
+import { setup } from "../support/harness.mjs";
+import { startRelay } from "../support/relay.mjs";
 import { expect, showing, test } from "./support/fixtures.js";
 
 /** Runs `action`, and prints how long it took and the longest that the page went without a frame. */
@@ -30,18 +31,21 @@ async function watchChanges(locator) {
   return () => counter.evaluate(({ count }) => count);
 }
 
-test("all that the page loads is under 150 KB gzipped", async ({ start, page, chat }) => {
-  const files = new Map();
-  page.on("response", (response) => {
-    if (response.request().resourceType() !== "fetch") files.set(response.url(), response.body());
-  });
-  await start();
-  await chat.ask("hello");
-  const bodies = await Promise.all(files.values());
-  const bytes = bodies.reduce((sum, body) => sum + gzipSync(body).length, 0);
-  console.log(`${files.size} files: ${Buffer.concat(bodies).length} bytes, ${bytes} gzipped`);
-  expect([...files.keys()].join()).toContain("vendor/marked.js");
-  expect(bytes).toBeLessThan(150_000);
+test("the first load is under 150 KB on the wire, and the next one fetches no file", async ({ owner, page, chat }) => {
+  const { server } = await setup(owner, { provider: "openai" });
+  const relay = await startRelay(owner, server.port);
+  /** Every byte from the server, up to the end of a first answer. */
+  async function load() {
+    const before = relay.received();
+    await page.goto(relay.url);
+    await chat.ask("hello");
+    await expect(chat.answers).toContainText("echo: hello");
+    return relay.received() - before;
+  }
+  const [first, next] = [await load(), await load()];
+  console.log(`the first load: ${first} bytes, the next: ${next}`);
+  expect(first).toBeLessThan(150_000);
+  expect(next).toBeLessThan(first / 4);
 });
 
 const SHAPES = { "200 paragraphs": (n) => (n % 100 === 99 ? "\n\n" : " "), "one paragraph": () => " " };

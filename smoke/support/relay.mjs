@@ -3,17 +3,17 @@ import net from "node:net";
 import { listenOn } from "./processes.mjs";
 
 /**
- * After `goDown()` it breaks every connection, old and new, until `comeUp()`.
+ * After `goDown()` it breaks every connection, old and new, until `comeUp()`. `received()` counts the server's bytes.
  * @param {import("./services.mjs").Owner} t
  * @param {number} port the one to relay to
  */
 export async function startRelay(t, port) {
   /** @type {Set<net.Socket>} */
   const sockets = new Set();
-  let isDown = false;
+  let [isDown, received] = [false, 0];
   const server = net.createServer((near) => {
     if (isDown) return void near.resetAndDestroy();
-    const far = net.connect(port, "127.0.0.1");
+    const far = net.connect(port, "127.0.0.1").on("data", ({ length }) => (received += length));
     for (const [from, to] of [
       [near, far],
       [far, near],
@@ -28,5 +28,6 @@ export async function startRelay(t, port) {
     sockets.forEach((socket) => socket.destroy());
   }
   t.after(() => (goDown(), server.close()));
-  return { url: `http://127.0.0.1:${await listenOn(server)}`, goDown, comeUp: () => void (isDown = false) };
+  const url = `http://127.0.0.1:${await listenOn(server)}`;
+  return { url, goDown, comeUp: () => void (isDown = false), received: () => received };
 }
