@@ -1,24 +1,10 @@
 // A random walk with the AI SDK's chat class. Odd seeds post whole messages, and even ones only ids.
 import assert from "node:assert/strict";
 import { assertReloads, chatWith, idsOnly, loaded } from "./ai-sdk/chat.mjs";
-import { waiting } from "./ai-sdk/parts.mjs";
+import { closed, isForBrowser, waiting } from "./ai-sdk/parts.mjs";
 import { LOOK, LOOK_TOOL } from "./support/frontends.mjs";
 import { test } from "./support/harness.mjs";
 import { marksIn, SEEDS, walk } from "./support/walk.mjs";
-
-const isForBrowser = ({ state, providerExecuted }) => state === "input-available" && !providerExecuted;
-
-/** What a new message makes of an open call. No chunk can say it, since the call is in an earlier message. */
-function closed(part) {
-  if (part.state === "approval-requested") {
-    const reason = "the user refused it by sending a new message.";
-    return { ...part, state: "output-denied", approval: { ...part.approval, approved: false, reason } };
-  }
-  if (!isForBrowser(part)) return part;
-  const errorText = "The client gave no result, and the user went on.";
-  const resultProviderMetadata = { rejoin: { outcome: "refused" } };
-  return { ...part, state: "output-error", errorText, resultProviderMetadata, providerExecuted: true };
-}
 
 function openPage(server, prepare) {
   let onFinish;

@@ -1,73 +1,91 @@
-// Two nodes behind nginx, under load, while nodes and PostgreSQL are killed.
-// CHAOS=full runs the long version. CHAOS_SEED picks the turns and the faults; their timing is the machine's.
+// Nodes behind nginx, under load, while they and PostgreSQL fail in every way.
+// CHAOS=full runs the long version. CHAOS_SEED picks the actions and the faults; their timing is the machine's.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { startCluster } from "./chaos/cluster.mjs";
-import { checkPromises, draw, runWorkload } from "./chaos/workload.mjs";
+import { injectFaults } from "./chaos/faults.mjs";
+import { figuresOf } from "./chaos/figures.mjs";
+import { readHistory, saveHistory } from "./chaos/history.mjs";
+import { checkLedger } from "./chaos/ledger.mjs";
+import { brokenPromises } from "./chaos/promises.mjs";
+import { runWorkload, Visit } from "./chaos/workload.mjs";
 import { until } from "./support/harness.mjs";
-import { script } from "./support/upstream.mjs";
 
-const SIZES = { short: { count: 120, kills: 4, restarts: 1 }, full: { count: 700, kills: 24, restarts: 2 } };
+const SIZES = {
+  short: {
+    clients: 10,
+    pauseMs: 500,
+    counts: { kill: 3, freeze: 1, delay: 1, blackHole: 1, lostAnswer: 3, stall: 1, restart: 1 },
+  },
+  full: {
+    clients: 20,
+    pauseMs: 200,
+    counts: { kill: 250, deploy: 40, freeze: 150, delay: 80, blackHole: 50, blackHoleForAll: 5, lostAnswer: 375, stall: 35, restart: 15 },
+  },
+};
 const size = SIZES[process.env.CHAOS ?? "short"];
 assert.ok(size, "CHAOS must be short or full");
 const seed = process.env.CHAOS_SEED ?? "1";
-const timeout = 15 * 60_000;
+const timeout = 40 * 60_000;
 
-function planFaults(cluster) {
-  const faults = Array.from(
-    { length: size.kills },
-    (_, i) => () => cluster.replaceNode(draw(seed, `victim ${i}`, 0, 1), "SIGKILL", draw(seed, `down ${i}`, 0, 1000)),
-  );
-  for (let i = 0; i < size.restarts; i++) {
-    // By turns, a crash and an orderly stop.
-    const restart = () => cluster.restartDatabase(i % 2 ? "SIGINT" : "SIGQUIT", draw(seed, `away ${i}`, 500, 2500));
-    faults.splice(draw(seed, `restart ${i}`, 1, faults.length - 1), 0, restart);
-  }
-  return faults;
+/** Fails if a promise was broken, and gives the run's figures. */
+async function judge(t, cluster, visits) {
+  const witness = await cluster.startWitness();
+  const history = await readHistory(cluster, witness, visits);
+  const [broken, figures] = [brokenPromises(history), figuresOf(history)];
+  t.diagnostic(JSON.stringify(figures));
+  if (broken.length) t.diagnostic(`The histories of these sessions are in ${saveHistory(history, broken)}.`);
+  const problems = broken.map(({ promise, session, problem }) => `Promise ${promise}, in ${session}: ${problem}`);
+  assert.ok(!problems.length, problems.join("\n\n"));
+  const usage = await checkLedger(history, witness);
+  t.diagnostic(JSON.stringify(usage));
+  return { ...figures, usage };
 }
 
-test("through kill -9 and database restarts, every turn ends and no side effect runs twice", { timeout }, async (t) => {
+test("through faults of every kind, all ten promises hold on each protocol", { timeout }, async (t) => {
   t.diagnostic(JSON.stringify({ seed, ...size }));
-  const cluster = await startCluster(t);
-  const sessions = await runWorkload(cluster.front.url, { seed, count: size.count, faults: planFaults(cluster) });
-  const figures = await checkPromises(cluster, sessions);
-  t.diagnostic(JSON.stringify(figures));
-
-  assert.ok(figures.repeatedModelCalls + figures.unknownOutcomes > 0, "the faults hit no turn");
-  assert.deepEqual(
-    figures.errors.filter((code) => code !== "too_many_crashes"),
-    [],
-  );
+  const cluster = await startCluster(t, { nodeCount: 3, settings: { LEASE_MS: 1000 } });
+  const faults = injectFaults(cluster, { seed, ...size });
+  await judge(t, cluster, await runWorkload(cluster, { seed, clients: size.clients, faults }));
 });
 
 test("a rolling deploy refuses no client, leaves no outcome unknown and loses no usage", { timeout }, async (t) => {
-  const cluster = await startCluster(t, { LEASE_MS: 5000 });
-  const faults = [0, 1].map((node) => async () => assert.equal(await cluster.replaceNode(node, "SIGTERM"), 0));
-  const figures = await checkPromises(cluster, await runWorkload(cluster.front.url, { seed, count: 60, faults }));
-  t.diagnostic(JSON.stringify(figures));
-  assert.deepEqual([figures.errors, figures.refusals, figures.unknownOutcomes], [[], 0, 0]);
-  assert.deepEqual(figures.usage.ledger, figures.usage.sent);
+  // A summary, a model's trial or a cancelled call may be dropped just as the model ends it.
+  const settings = { LEASE_MS: 5000, CONTEXT_MAX_TOKENS: 100_000 };
+  const cluster = await startCluster(t, { models: ["bedrock/main"], settings });
+  async function deploy() {
+    for (const place of cluster.places) {
+      const due = cluster.effects.length + 10;
+      await until(() => cluster.effects.length >= due, "the clients to be busy");
+      assert.equal(await cluster.replaceNode(place, "SIGTERM"), 0);
+    }
+  }
+  const load = { seed, clients: 12, protocols: ["native"], without: ["cancel"], faults: deploy() };
+  const { refusals, outcomes, endings, usage } = await judge(t, cluster, await runWorkload(cluster, load));
+  assert.deepEqual([refusals, outcomes.unknown, endings.too_many_crashes], [0, undefined, undefined]);
+  assert.deepEqual(usage.ledger, usage.sent);
 });
 
 test("nginx gives a plain POST /chat to the other node when its own dies, and it runs once", { timeout }, async (t) => {
-  const { front, nodes, effects } = await startCluster(t);
-  const refs = ["a", "b", "c", "d"];
-  const replies = refs.map((ref) =>
-    front.chat({ message: script({ tools: [{ name: "charge", input: { ref, ms: 3000 } }] }) }),
-  );
-  await until(() => effects.length === refs.length, "every call to begin");
-  await nodes[0].stop();
+  const cluster = await startCluster(t);
+  const { front, places, effects } = cluster;
+  const steps = [{ tools: [{ name: "charge", ms: 3000 }], tokens: 1 }, { tokens: 1 }];
+  const questions = Array.from({ length: 4 }, () => new Visit(cluster, "native", "unused").question({ steps }));
+  const replies = questions.map(({ text }) => front.chat({ message: text }));
+  await until(() => effects.length === questions.length, "every call to begin");
+  await places[0].node.stop();
 
   const answers = await Promise.all(replies);
   assert.deepEqual(
     answers.map(({ body }) => body?.stopReason),
-    refs.map(() => "endTurn"),
+    questions.map(() => "endTurn"),
   );
+  const sessions = await Promise.all(answers.map(({ body }) => front.get(`/sessions/${body.sessionId}`)));
   assert.ok(
-    answers.some(({ body }) => /unknown/i.test(body.reply)),
+    sessions.some(({ body }) => body.turns[0].calls[0].outcome === "unknown"),
     "the dead node had one of the turns",
   );
-  assert.deepEqual(effects.sort(), refs);
+  assert.equal(effects.length, questions.length);
 });
 
 test("a direct tool call through nginx makes a session only if the caller sends a key", { timeout }, async (t) => {

@@ -24,7 +24,7 @@ export function chatWith(server, { messages = [], headers, body, prepare, ended,
     body,
     fetch(url, init) {
       if (init.body) chat.posts.push(JSON.parse(init.body));
-      return fetch(url, init);
+      return (server.fetch ?? fetch)(url, init);
     },
     prepareSendMessagesRequest:
       prepare &&

@@ -17,3 +17,17 @@ export function drawn(part) {
   if (!part.toolCallId) return { [state === "done" ? type : `unfinished ${type}`]: part.text };
   return JSON.parse(JSON.stringify({ tool: type.replace("tool-", ""), state, input, output, errorText }));
 }
+
+export const isForBrowser = ({ state, providerExecuted }) => state === "input-available" && !providerExecuted;
+
+/** What a new message makes of an open call. No chunk can say it, since the call is in an earlier message. */
+export function closed(part) {
+  if (part.state === "approval-requested") {
+    const reason = "the user refused it by sending a new message.";
+    return { ...part, state: "output-denied", approval: { ...part.approval, approved: false, reason } };
+  }
+  if (!isForBrowser(part)) return part;
+  const errorText = "The client gave no result, and the user went on.";
+  const resultProviderMetadata = { rejoin: { outcome: "refused" } };
+  return { ...part, state: "output-error", errorText, resultProviderMetadata, providerExecuted: true };
+}

@@ -1,83 +1,93 @@
-// The deployment of compose.yaml as local processes (PostgreSQL, two nodes, nginx), and tools with side effects.
+// The deployment of compose.yaml as local processes (PostgreSQL, nodes, nginx), and tools with side effects.
 import { freePort, providerEnv, sleep, startServer } from "../support/harness.mjs";
 import { startNginx } from "../support/nginx.mjs";
 import { startPostgres } from "../support/postgres.mjs";
 import { says, startApi, startMcp } from "../support/services.mjs";
-import { startUpstream } from "../support/upstream.mjs";
+import { BLOCKED_TERM, startModel } from "./model.mjs";
+import { startWire } from "./wire.mjs";
+
+const SETTINGS = {
+  LEASE_MS: 1500,
+  AGENTS_DIR: "agents",
+  APPROVAL_REQUIRED_TOOLS: "pay",
+  BUILTIN_TOOLS: "calculate",
+  CONTEXT_MAX_TOKENS: 1500,
+  MODEL_MAX_ATTEMPTS: 2,
+  MODERATION_BLOCKED_TERMS: BLOCKED_TERM,
+  RATE_LIMIT_MAX_TOOL_CALLS: 1000,
+};
 
 /** `effects` lists the `ref` of each side effect as it happens, which is before the tool answers. */
 async function startTools(t) {
   const effects = [];
-  async function takeEffect({ ref, ms }) {
-    effects.push(ref);
-    await sleep(ms);
-    return says(ref);
-  }
+  const answer = ({ ref, ms }) => sleep(ms, says(ref.replace("call", "result")));
+  const takeEffect = (input) => (effects.push(input.ref), answer(input));
   const api = await startApi(t, ({ text }) => takeEffect(JSON.parse(text)));
   const mcp = await startMcp(t, {
     send: { run: takeEffect },
-    look_up: { annotations: { readOnlyHint: true }, run: ({ ref, ms }) => sleep(ms, says(ref)) },
+    look_up: { annotations: { readOnlyHint: true }, run: answer },
   });
+  const post = (description) => ({ description, method: "POST", url: api.url });
   const file = {
     mcpServers: { mail: { url: mcp.url } },
-    httpTools: { charge: { description: "Charge a card", method: "POST", url: `${api.url}/charges` } },
+    httpTools: { charge: post("Charge a card"), pay: post("Pay a bill") },
   };
-  return { effects, files: { "tools.json": JSON.stringify(file) } };
+  return { effects, url: api.url, file };
 }
 
-export async function startCluster(t, settings = {}) {
+/** `reroute` gives the URL under which the nodes reach the model or the HTTP tools, for a proxy in between. */
+export async function startCluster(t, options = {}) {
+  const { nodeCount = 2, models = ["bedrock/main", "anthropic/spare"], settings, reroute = (url) => url } = options;
   const started = [];
   t.after(() => Promise.all(started.map((node) => node.stop())));
-  const upstream = await startUpstream();
-  t.after(upstream.stop);
-  const postgres = await startPostgres(t);
-  const { effects, files } = await startTools(t);
+  const [model, postgres, tools] = await Promise.all([startModel(t), startPostgres(t), startTools(t)]);
+  const modelUrl = await reroute(model.url);
+  const toolsUrl = await reroute(tools.url);
+  for (const tool of Object.values(tools.file.httpTools)) tool.url = toolsUrl;
 
-  const env = {
-    ...providerEnv("bedrock", upstream.url),
-    DATABASE_URL: postgres.url,
-    LEASE_MS: 1500,
-    RATE_LIMIT_MAX_TOOL_CALLS: 1000,
-    ...settings,
+  const env = { ...providerEnv("anthropic", modelUrl), ...providerEnv("bedrock", modelUrl), ...SETTINGS, ...settings };
+  const files = {
+    "tools.json": JSON.stringify(tools.file),
+    "agents/default.md": `---\nmodel: [${models.join(", ")}]\n---\nAnswer.`,
   };
-  const outages = [];
   let keys = 0;
-  async function startNode(PORT) {
+  async function startNode({ port, wire }) {
     // By its key, the model can tell which node is asking.
     const key = `node-${keys++}`;
-    const node = await startServer({ ...env, PORT, AWS_ACCESS_KEY_ID: key }, { files });
-    started.push(Object.assign(node, { key }));
+    const own = { PORT: port, DATABASE_URL: (wire ?? postgres).url, AWS_ACCESS_KEY_ID: key, ANTHROPIC_API_KEY: key };
+    const node = await startServer({ ...env, ...own }, { files });
+    started.push(Object.assign(node, { key, outages: [] }));
     await node.ready(async () => (await node.get("/ready")).status === 200);
     return node;
   }
-  const ports = [await freePort(), await freePort()];
-  const nodes = await Promise.all(ports.map(startNode));
+
+  // A place is where one node after another runs.
+  const places = [];
+  while (places.length < nodeCount) places.push({ wire: await startWire(t, postgres.url) });
+  for (const place of places) place.port = await freePort();
+  await Promise.all(places.map(async (place) => (place.node = await startNode(place))));
+  const ports = places.map(({ port }) => port);
 
   return {
     front: await startNginx(t, ports),
-    nodes,
-    upstream,
-    effects,
-    outages,
+    places,
+    /** Every node that has run. */
+    started,
+    postgres,
+    model,
+    effects: tools.effects,
+    hasFallback: models.length > 1,
     leaseMs: env.LEASE_MS,
-    /** When the node that sent this request to the model was killed, if it was. */
-    killedAt: ({ headers }) => started.find(({ key }) => headers.authorization.includes(`=${key}/`)).killedAt,
-    async restartDatabase(signal, downMs) {
-      const from = Date.now();
-      await postgres.stop(signal);
-      await sleep(downMs);
-      await postgres.start();
-      outages.push({ from, to: Date.now() });
-    },
+    contextBytes: env.CONTEXT_MAX_TOKENS * 4,
     /** Ends a node with `signal` and starts another in its place. Gives the old one's exit status. */
-    async replaceNode(index, signal, downMs = 0) {
-      if (signal === "SIGKILL") nodes[index].killedAt = Date.now();
-      const status = await nodes[index].stop(signal);
+    async replaceNode(place, signal, downMs = 0) {
+      place.node.stoppedAt = Date.now();
+      const status = await place.node.stop(signal);
       await sleep(downMs);
-      nodes[index] = await startNode(ports[index]);
+      place.node = await startNode(place);
       return status;
     },
     /** A node that has seen nothing, so whatever it serves comes from the database. */
-    startWitness: async () => startNode(await freePort()),
+    startWitness: async () => startNode({ port: await freePort() }),
   };
 }

@@ -1,151 +1,168 @@
-// Clients that chat through whatever happens, and the checks on what they saw.
-import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
-import { assertConsecutive, bodyOf, deltaOf, eventsOf, named, open, sleep } from "../support/harness.mjs";
-import { script, tokens } from "../support/upstream.mjs";
-import { checkLedger } from "./ledger.mjs";
+// Users who chat through whatever happens. They judge nothing, and only note what they did and saw.
+import { drawing } from "./draw.mjs";
+import { Line } from "./line.mjs";
+import { BLOCKED_TERM, isQuestion } from "./model.mjs";
+import { agUi } from "./pages/ag-ui.mjs";
+import { aiSdk } from "./pages/ai-sdk.mjs";
+import { native, watch } from "./pages/native.mjs";
 
-const CLIENTS = 12;
-const TURNS_PER_SESSION = 5;
-const TURN_DEADLINE_MS = 120_000;
+export const PAGES = { native, aiSdk, agUi };
 
-/** A whole number from `low` to `high` that depends on nothing but the seed and the name. */
-export const draw = (seed, name, low, high) =>
-  low + (createHash("sha256").update(`${seed} ${name}`).digest().readUInt32BE() % (high - low + 1));
+const ACTION_DEADLINE_MS = 120_000;
+/** With this, a few questions call for a summary. */
+const PADDING = " and so on".repeat(100);
+const STEPS = [["charge", "look_up"], ["send"], ["look_up"], ["pay", "charge"], ["pay"], ["read_page"], ["read_page", "pay"]];
+/** What a user may do, by how the last turn ended. */
+const CHOICES = {
+  none: ["send"],
+  endTurn: ["send", "send", "send", "send", "send", "send", "edit", "edit", "regenerate", "sendBlocked", "cancel"],
+  interrupt: ["approve", "approve", "approve", "approve", "approve", "refuse", "send", "edit", "regenerate"],
+  error: ["retry", "retry", "retry", "send", "edit"],
+};
 
-/** Two steps with side effects, over HTTP and over MCP, and an answer. A third of the clients hang up on the way. */
-function planTurn(seed, index) {
-  const pick = (name, low, high) => draw(seed, `${index} ${name}`, low, high);
-  const call = (name) => ({ name, input: { ref: `${name}-${index}`, ms: pick(name, 0, 300) } });
-  const length = pick("length", 5, 40);
-  return {
-    key: `turn-${index}`,
-    message: script(
-      { tokens: pick("preamble", 1, 10), gapMs: 15, tools: [call("charge"), call("look_up")] },
-      { tools: [call("send")] },
-      { tokens: length, gapMs: 15 },
-    ),
-    reply: tokens(length).join(""),
-    hangUpAfter: pick("hangs up", 0, 2) === 0 ? pick("hang up", 1, 60) : undefined,
-  };
-}
+let questionCount = 0;
 
-const hasEnded = ({ events }) => ["done", "error"].includes(events.at(-1)?.event);
+/** One session, with its page and its user's notes. */
+export class Visit {
+  /** Each has `{name, before, path, drawn, reloaded, ending}`: the page's marks before and after, and so on. */
+  actions = [];
+  /** The native events that any client received. */
+  seen = [];
+  /** The turns that the user cancelled. */
+  cancelled = [];
+  /** The calls that the user approved. */
+  approved = [];
+  /** Why the user could not go on. */
+  failure;
+  ending = "none";
 
-/** One connection. Until an event has come, that is the POST again, under the same key; after that, a resume. */
-async function connect(url, sessionId, turn) {
-  const { key, message, events } = turn;
-  const response = await (events.length
-    ? open(`${url}/chat/stream?sessionId=${sessionId}`, { headers: { "last-event-id": events.at(-1).id } })
-    : open(`${url}/chat/stream`, {
-        method: "POST",
-        body: { message, sessionId },
-        headers: { "idempotency-key": key },
-      }));
-  if (response.statusCode !== 200) {
-    const refusal = `${key}: ${response.statusCode} ${await bodyOf(response)}`;
-    assert.ok([502, 503].includes(response.statusCode), refusal);
-    return turn.refusals.push(refusal);
-  }
-  for await (const event of eventsOf(response)) if (events.push(event) === turn.hangUpAfter) break;
-}
-
-async function playTurn(url, sessionId, plan) {
-  const turn = { ...plan, events: [], refusals: [], reconnects: 0 };
-  for (const deadline = Date.now() + TURN_DEADLINE_MS; ; turn.reconnects++) {
-    await connect(url, sessionId, turn).catch((error) => assert.ifError(error.code === "ECONNRESET" ? null : error));
-    if (hasEnded(turn)) return turn;
-    assert.ok(Date.now() < deadline, `${turn.key} of ${sessionId} never ended: ${turn.refusals.at(-1)}`);
-    await sleep(100);
-  }
-}
-
-/**
- * Plays `count` turns, with `faults` spread evenly among them, one at a time. New turns keep coming during a fault.
- * Gives the sessions, as `{id, turns}`.
- */
-export async function runWorkload(url, { seed, count, faults }) {
-  const sessions = [];
-  const spacing = Math.floor(count / (faults.length + 1));
-  let next = 0;
-  let fault = Promise.resolve();
-  let gate = Promise.resolve();
-
-  /** A turn at which a fault is due holds back those after it until the fault before is over. */
-  function admit(index) {
-    const due = index % spacing === 0 && faults[index / spacing - 1];
-    if (due) gate = gate.then(() => fault).then(() => void (fault = due()).catch(() => {}));
-    return gate;
+  constructor(cluster, protocol, id) {
+    Object.assign(this, { cluster, protocol, id, draw: drawing(id), line: new Line(cluster.front.url) });
+    this.page = PAGES[protocol](this.line, this);
   }
 
-  async function client() {
-    while (next < count) {
-      const session = { id: `session-${sessions.length}`, turns: [] };
-      sessions.push(session);
-      while (next < count && session.turns.length < TURNS_PER_SESSION) {
-        const index = next++;
-        await admit(index);
-        session.turns.push(await playTurn(url, session.id, planTurn(seed, index)));
-      }
+  /** A new question, with the model's plan for it. */
+  question({ steps, downAt, hasFile } = this.#drawPlan()) {
+    const serial = questionCount++;
+    const mark = `question-${serial}`;
+    const file = hasFile ? { name: `file-${serial}.txt`, content: `content-${serial}` } : undefined;
+    this.cluster.model.plans.set(mark, { visit: this, steps, downAt, file });
+    return { mark, text: mark + PADDING, file };
+  }
+
+  #drawPlan() {
+    const { draw } = this;
+    const step = (names, most) => ({
+      tools: names.map((name) => ({ name, ms: draw(0, 300) })),
+      tokens: draw(2, most),
+      stumbles: this.cluster.hasFallback && draw.oneIn(10),
+    });
+    const steps = [...Array.from({ length: draw(0, 2) }, () => step(draw.oneOf(STEPS), 8)), step([], 30)];
+    return { steps, downAt: draw.oneIn(10) ? draw(0, steps.length - 1) : undefined, hasFile: draw.oneIn(5) };
+  }
+
+  /** Does one thing, and then reloads in a second tab. */
+  async act(name, { question, index, hangUpAfter } = {}) {
+    if (this.failure) return;
+    const { page, line, draw } = this;
+    const before = page.path();
+    const questions = before.filter(isQuestion);
+    if (["edit", "regenerate"].includes(name)) index ??= draw(0, questions.length - 1);
+    if (["send", "sendBlocked", "cancel", "edit"].includes(name)) question ??= this.question();
+    const action = { name, before, at: Date.now(), asked: question?.mark, replaced: questions[index] };
+    const plan = () => this.cluster.model.plans.get(action.asked ?? action.replaced ?? questions.at(-1));
+    const acts = {
+      send: () => page.send(question),
+      edit: () => page.edit(index, question),
+      regenerate: () => page.regenerate(index),
+      cancel() {
+        plan().mayBeLeft = true;
+        return page.send(question, draw(1, 40));
+      },
+      refuse: () => page.answer(false),
+      approve: () => {
+        this.approved.push(...before.slice(before.findLastIndex((mark) => mark.startsWith("answer")) + 1));
+        return page.answer(true);
+      },
+      retry() {
+        plan().downAt = undefined;
+        return page.retry();
+      },
+      async sendBlocked() {
+        const { text, file } = question;
+        const blocked = file ? { text, file: { ...file, content: BLOCKED_TERM } } : { text: `${BLOCKED_TERM} ${text}` };
+        await page.send(blocked);
+        // As the manual's recipe does, since the page has drawn a message that the server does not have.
+        await page.reload();
+      },
+    };
+
+    const timer = setTimeout(() => line.close(new Error("The turn did not end.")), ACTION_DEADLINE_MS);
+    try {
+      line.hangUpAfter = hangUpAfter;
+      await acts[name]();
+      line.hangUpAfter = undefined;
+      const { stopReason = "error" } = (await line.json(`/sessions/${this.id}`)).turns.at(-1);
+      if (name !== "sendBlocked") this.ending = stopReason === "cancelled" ? "error" : stopReason;
+      const [path, drawn, isModelDown] = [page.path(), page.drawn(), plan().downAt !== undefined];
+      this.actions.push({ ...action, path, drawn, isModelDown, ending: stopReason, reloaded: await this.reload(line) });
+    } catch (error) {
+      this.failure = `${name}: ${error.stack}`;
+    } finally {
+      clearTimeout(timer);
     }
   }
 
-  await Promise.all(Array.from({ length: CLIENTS }, client));
-  await fault;
-  return sessions;
+  /** What a new tab draws. */
+  async reload(line) {
+    const page = PAGES[this.protocol](line, this);
+    await page.reload();
+    return page.drawn();
+  }
+
+  /** Follows the session's events in another tab. Gives a function that closes it. */
+  watch() {
+    const line = new Line(this.line.url);
+    const watching = watch(line, this, 0).catch((error) => {
+      if (error.name !== "AbortError") this.failure ??= `watching: ${error.stack}`;
+    });
+    return () => (line.close(), watching);
+  }
+
+  /** The last message, which every session must still be able to take. */
+  finish = () => this.act("send", { question: this.question({ steps: [{ tokens: 1 }] }) });
 }
 
-/** The text that a client shows for the last model call, having dropped that of failed attempts. */
-const lastText = (events) =>
-  events
-    .slice(events.findLastIndex(({ event }) => event === "beforeModelCallEvent"))
-    .map(deltaOf)
-    .join("");
-
-/** Asserts what must hold through any fault, and gives the run's figures. */
-export async function checkPromises(cluster, sessions) {
-  const witness = await cluster.startWitness();
-  for (const { id, turns } of sessions) {
-    const seen = turns.flatMap(({ events }) => events);
-    const { status, lastEventId } = (await witness.get(`/sessions/${id}`)).body;
-    assert.deepEqual([status, lastEventId], ["idle", seen.length], id);
-    assertConsecutive(seen, 1);
-    assert.deepEqual(seen, await witness.read(`/sessions/${id}/events`, { stop: (event) => event.id === lastEventId }));
+async function wander(visit, isOver, allowed) {
+  const { draw, page } = visit;
+  // With a second reader, a hang-up does not leave the turn alone. So only half of the sessions have one.
+  const isWatched = draw.oneIn(2);
+  let stopWatching;
+  for (let left = draw(4, 14); left > 0 && !visit.failure; left--) {
+    const choices = CHOICES[visit.ending].filter((name) => allowed(name) && (name !== "cancel" || page.canCancel));
+    await visit.act(draw.oneOf(choices), { hangUpAfter: draw.oneIn(3) ? draw(1, 30) : undefined });
+    if (isWatched) stopWatching ??= visit.watch();
+    if (isOver()) break;
   }
+  await stopWatching?.();
+}
 
-  const turns = sessions.flatMap((session) => session.turns);
-  for (const { key, events, reply } of turns) {
-    assert.deepEqual(named(events, "session"), [events[0]], `${key} opens once`);
-    if (events.at(-1).event === "error") continue;
-    assert.deepEqual([events.at(-1).data.reply, lastText(events)], [reply, reply], key);
-    assert.equal(named(events, "afterToolCallEvent").length, 3, `each call of ${key} has one result`);
+/** Keeps `clients` users busy, each with one session after another, until `faults` has resolved. Gives the visits. */
+export async function runWorkload(cluster, { seed, clients, faults, protocols = Object.keys(PAGES), without = [] }) {
+  const visits = [];
+  let isOver = false;
+  async function client(_, index) {
+    const protocol = protocols[index % protocols.length];
+    for (let count = 0; !isOver; count++) {
+      const visit = new Visit(cluster, protocol, `${protocol}-${seed}-${index}-${count}`);
+      visits.push(visit);
+      await wander(
+        visit,
+        () => isOver,
+        (name) => !without.includes(name),
+      );
+    }
   }
-
-  const events = turns.flatMap((turn) => turn.events);
-  const calls = named(events, "afterToolCallEvent").map(({ data }) => data);
-  const { effects } = cluster;
-  assert.deepEqual(
-    effects.filter((ref, i) => effects.indexOf(ref) !== i),
-    [],
-    "side effects that ran twice",
-  );
-  for (const { toolUse, outcome, result } of calls) {
-    const isReadOnly = toolUse.name === "look_up";
-    if (!isReadOnly && outcome === "unknown") continue;
-    assert.equal(result.toolResult.status, "success", JSON.stringify([toolUse, result]));
-    assert.ok(isReadOnly || effects.includes(toolUse.input.ref), `${toolUse.input.ref} succeeded without running`);
-  }
-  assert.deepEqual(cluster.upstream.rejections, [], "requests that the real API would refuse");
-
-  return {
-    turns: turns.length,
-    errors: named(events, "error").map(({ data }) => data.code),
-    events: events.length,
-    reconnects: turns.reduce((sum, turn) => sum + turn.reconnects, 0),
-    refusals: turns.flatMap((turn) => turn.refusals).length,
-    repeatedModelCalls: named(events, "afterModelCallEvent").filter(({ data }) => data.error).length,
-    sideEffects: effects.length,
-    unknownOutcomes: calls.filter(({ outcome }) => outcome === "unknown").length,
-    usage: await checkLedger(cluster, witness, turns),
-  };
+  await Promise.all([faults.finally(() => (isOver = true)), ...Array.from({ length: clients }, client)]);
+  return visits;
 }

@@ -8,7 +8,7 @@ import { freePort, inRepository, isListening, startProcess } from "./processes.m
 
 /**
  * @param {import("./services.mjs").Owner} t
- * @param {[number, number]} nodePorts
+ * @param {number[]} nodePorts two or more
  */
 export async function startNginx(t, nodePorts) {
   const folder = mkdtempSync(join(tmpdir(), "rejoin-nginx-"));
@@ -17,9 +17,10 @@ export async function startNginx(t, nodePorts) {
   const temporaryPaths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
     (kind) => `${kind}_temp_path ${kind};`,
   );
+  const [first, ...others] = nodePorts.map((node) => `server 127.0.0.1:${node} max_fails=0;`);
   const changes = {
-    "server rejoin-1:3000": `server 127.0.0.1:${nodePorts[0]}`,
-    "server rejoin-2:3000": `server 127.0.0.1:${nodePorts[1]}`,
+    "server rejoin-1:3000 max_fails=0;": first,
+    "server rejoin-2:3000 max_fails=0;": others.join(" "),
     "listen 8080": `listen 127.0.0.1:${port}`,
     "pid /tmp/nginx.pid": "pid nginx.pid",
     "access_log /dev/stdout": "access_log access.log",

@@ -14,7 +14,7 @@ import { listenOn } from "./processes.mjs";
  * @param {(request: Request, response: http.ServerResponse) => Promise<unknown>} handler
  */
 async function listen(t, handler, port = 0) {
-  const server = http.createServer(async (request, response) => {
+  const server = http.createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
     const text = await bodyOf(request).catch(() => undefined);
     if (text === undefined) return; // The caller died while sending.
     await handler({ method: request.method, url: request.url, headers: request.headers, text }, response);

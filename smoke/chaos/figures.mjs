@@ -1,0 +1,42 @@
+// What happened in a run, in numbers.
+import { named } from "../support/harness.mjs";
+import { turnsIn } from "./promises.mjs";
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+function tally(values) {
+  const counts = {};
+  for (const value of values) counts[value] = (counts[value] ?? 0) + 1;
+  return counts;
+}
+
+/** The attempts that went to another model than the failed one before them. */
+function fallbacksIn(turn) {
+  const attempts = named(turn, "afterModelCallEvent").map(({ data }) => data);
+  return attempts.filter(({ model }, i) => attempts[i - 1]?.error && attempts[i - 1].model && attempts[i - 1].model !== model);
+}
+
+export function figuresOf({ sessions, cluster }) {
+  const visits = sessions.map(({ visit }) => visit);
+  const events = sessions.flatMap(({ log }) => log);
+  const turns = turnsIn(events);
+  const dataOf = (name) => named(events, name).map(({ data }) => data);
+  const { replies } = cluster.model;
+  return {
+    sessions: tally(visits.map(({ protocol }) => protocol)),
+    actions: tally(visits.flatMap(({ actions }) => actions.map(({ name }) => name))),
+    turns: turns.length,
+    endings: tally(turns.map((turn) => turn.at(-1).data).map(({ stopReason, code }) => stopReason ?? code)),
+    events: events.length,
+    eventsSeen: sum(visits.map(({ seen }) => seen.length)),
+    ...Object.fromEntries(["hangUps", "cuts", "refusals"].map((name) => [name, sum(visits.map((v) => v.line[name]))])),
+    takeovers: sum(cluster.started.map(({ log }) => log.match(/Taking over a turn/g)?.length ?? 0)),
+    modelRequests: tally(replies.map(({ kind }) => kind)),
+    withSummary: replies.filter(({ summarised }) => summarised.length).length,
+    fallbacks: turns.flatMap(fallbacksIn).length,
+    files: sum(sessions.map(({ files }) => files.length)),
+    interrupts: tally(dataOf("interruptEvent").map(({ interrupt }) => interrupt.name)),
+    outcomes: tally(dataOf("afterToolCallEvent").map(({ outcome }) => outcome)),
+    sideEffects: cluster.effects.length,
+  };
+}

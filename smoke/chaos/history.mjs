@@ -1,0 +1,85 @@
+// Reads afterwards all that the promises are held against.
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { until } from "../support/harness.mjs";
+import { Line } from "./line.mjs";
+import { BLOCKED_TERM } from "./model.mjs";
+
+const READERS = 12;
+
+async function forEach(visits, work) {
+  const due = [...visits];
+  async function reader() {
+    for (let visit = due.shift(); visit; visit = due.shift()) await work(visit);
+  }
+  await Promise.all(Array.from({ length: READERS }, reader));
+}
+
+async function readLog(node, { id }) {
+  const { lastEventId } = (await node.get(`/sessions/${id}`)).body;
+  const stop = (event) => event.id >= lastEventId;
+  return { lastEventId, log: lastEventId ? await node.read(`/sessions/${id}/events`, { stop }) : [] };
+}
+
+/** The tables that hold the blocked term, as text or as bytes. */
+async function tablesWithBlockedTerm({ sql }) {
+  const tables = await sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'");
+  const pattern = `${BLOCKED_TERM}|${Buffer.from(BLOCKED_TERM).toString("hex")}`;
+  const searches = tables.split("\n").map((name) => `SELECT '${name}' FROM ${name} AS r WHERE r::text ~ '${pattern}'`);
+  return (await sql(searches.join(" UNION "))).split("\n").filter(Boolean);
+}
+
+/** The API shows one path at a time, so the calls of all branches are read from the tables. */
+async function storedCalls({ sql }) {
+  const pairs = async (query) => (await sql(query)).split("\n").map((row) => row.split("|"));
+  const blocks = "FROM messages, jsonb_array_elements(message::jsonb -> 'content') AS block";
+  const uses = await pairs(`SELECT block #>> '{toolUse,input,ref}', block #>> '{toolUse,toolUseId}' ${blocks}`);
+  const results = await pairs(`SELECT block #>> '{toolResult,toolUseId}', block #>> '{toolResult,status}' ${blocks}`);
+  const statuses = new Map(results);
+  return new Map(uses.map(([ref, id]) => [ref, statuses.get(id)]));
+}
+
+/**
+ * Sends each session its last message, and reads it from `witness` and from a node of the run. Then it has the events
+ * expire, and reads it again. `beforeReading` is the moment for a test to spoil the database.
+ */
+export async function readHistory(cluster, witness, visits, beforeReading) {
+  const { postgres, model, places } = cluster;
+  const line = new Line(witness.url);
+  await forEach(visits, (visit) => visit.finish());
+  await beforeReading?.();
+
+  const sessions = new Map();
+  await forEach(visits, async (visit) => {
+    const other = await readLog(visit.draw.oneOf(places).node, visit);
+    sessions.set(visit, { visit, ...(await readLog(witness, visit)), logOnOtherNode: other.log, files: [] });
+  });
+  const blockedIn = await tablesWithBlockedTerm(postgres);
+
+  await postgres.sql("UPDATE turns SET ended_at = 0");
+  await until(async () => (await postgres.sql("SELECT count(*) FROM turns")) === "0", "the events to expire", 120_000);
+  await forEach(visits, async (visit) => {
+    const session = sessions.get(visit);
+    session.afterExpiry = await visit.reload(line).catch((error) => error.message);
+    const blocks = session.log.flatMap(({ event, data }) => (event === "messageAddedEvent" ? data.message.content : []));
+    for (const { name, fileId } of blocks.flatMap(({ file }) => file ?? [])) {
+      session.files.push({ name, content: (await witness.get(`/sessions/${visit.id}/files/${fileId}`)).text });
+    }
+  });
+
+  for (const session of sessions.values()) session.replies = [];
+  for (const reply of model.replies) sessions.get(model.plans.get(reply.question)?.visit)?.replies.push(reply);
+  return { sessions: [...sessions.values()], blockedIn, storedCalls: await storedCalls(postgres), cluster };
+}
+
+/** A failure seldom comes twice, so this keeps the sessions that broke a promise, and the nodes' logs. Gives the folder. */
+export function saveHistory({ sessions, cluster }, broken) {
+  const folder = mkdtempSync(join(tmpdir(), "rejoin-chaos-"));
+  for (const { visit, ...read } of sessions.filter(({ visit }) => broken.some(({ session }) => session === visit.id))) {
+    const { id, actions, seen, failure } = visit;
+    writeFileSync(join(folder, `${id}.json`), JSON.stringify({ actions, seen, failure, ...read }));
+  }
+  for (const { key, log } of cluster.started) writeFileSync(join(folder, `${key}.log`), log);
+  return folder;
+}

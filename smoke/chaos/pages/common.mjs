@@ -1,0 +1,25 @@
+// What the pages of all protocols share.
+import { Readable } from "node:stream";
+import { eventsOf } from "../../support/harness.mjs";
+
+/**
+ * A client of one session. Each action resolves when its turn has ended, however often its stream was cut.
+ * @typedef {object} Page
+ * @property {(question: Question) => Promise<void>} send
+ * @property {(index: number, question: Question) => Promise<void>} edit `index` counts the questions on the page
+ * @property {(index: number) => Promise<void>} regenerate
+ * @property {() => Promise<void>} retry
+ * @property {(approve: boolean) => Promise<void>} answer answers all the open calls
+ * @property {() => Promise<void>} reload starts again from the history
+ * @property {() => unknown} drawn all that it shows, as JSON
+ * @property {() => string[]} path the marks in that, in order
+ *
+ * @typedef {{text: string, file?: {name: string, content: string}}} Question
+ */
+
+export const PAGE_TOOL = { name: "read_page", description: "Read the page", inputSchema: { type: "object" } };
+export const PAGE_OUTPUT = "What the page says";
+
+export const base64 = ({ content }) => Buffer.from(content).toString("base64");
+export const eventsIn = (response) => eventsOf(Readable.fromWeb(response.body));
+export const plain = (value, replacer) => JSON.parse(JSON.stringify(value, replacer));

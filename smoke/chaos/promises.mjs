@@ -1,0 +1,184 @@
+// The ten promises of docs/api.md, each as a check on one session's history.
+import assert from "node:assert/strict";
+import { assertConsecutive, deltaOf, named } from "../support/harness.mjs";
+import { BLOCKED_TERM, isAnswer, isCall, isQuestion, marksIn, PAUSING_TOOLS } from "./model.mjs";
+
+const WITH_SIDE_EFFECTS = ["charge", "send", "pay"];
+
+const isEnd = ({ event }) => event === "done" || event === "error";
+const dataOf = (log, name) => named(log, name).map(({ data }) => data);
+const textIn = ({ content }) => content.map(({ text }) => text ?? "").join("");
+const callsOf = ({ replies }) => replies.flatMap(({ calls }) => calls.map(({ name, input }) => ({ name, ...input })));
+const timesRun = ({ effects }, ref) => effects.filter((effect) => effect === ref).length;
+
+/** A message of one's own would take the place of the difference. */
+function assertSame(actual, expected, what) {
+  try {
+    assert.deepEqual(actual, expected);
+  } catch (error) {
+    assert.fail(`${what}: ${error.message}`);
+  }
+}
+
+/** The log, cut before each `session` event. */
+export function turnsIn(log) {
+  const turns = [];
+  for (const event of log) {
+    if (event.event === "session" || !turns.length) turns.push([]);
+    turns.at(-1).push(event);
+  }
+  return turns;
+}
+
+/** The start of the path that an action must leave. All after it must be new. */
+function keptBy({ name, before, asked, replaced }, previous) {
+  if (name === "send" || name === "cancel") return [...before, asked];
+  if (name === "edit") return [...before.slice(0, before.indexOf(replaced)), asked];
+  if (name === "regenerate") return before.slice(0, before.indexOf(replaced) + 1);
+  const dropsCutText = name === "retry" && previous.ending === "cancelled" && isAnswer(before.at(-1));
+  return dropsCutText ? before.slice(0, -1) : before;
+}
+
+/** A request is a summary of the path's start, and the path's end. Only a request that is full may skip any between. */
+function assertSent({ mark, summarised, path: end, bytes }, path, { contextBytes }) {
+  const skipped = bytes > contextBytes ? Math.max(0, path.length - summarised.length - end.length) : 0;
+  assertSame([...summarised, ...end], path.toSpliced(summarised.length, skipped), `the request for ${mark}`);
+}
+
+const PROMISES = {
+  /** A turn belongs to its session: each ends as the model's plan has it, unless its user cancelled it. */
+  1({ visit, log, replies }) {
+    const errors = dataOf(log, "error");
+    const failed = visit.actions.filter(({ ending }) => ending === "error");
+    assert.equal(errors.length, failed.length, "failed turns");
+    for (const [i, { code, message }] of errors.entries()) {
+      assert.ok(code === "too_many_crashes" || (code === "model_unavailable" && failed[i].isModelDown), message);
+    }
+    for (const { name, ending, path } of visit.actions.filter((action) => !failed.includes(action))) {
+      const { calls = [] } = replies.find(({ mark }) => mark === path.findLast(isAnswer)) ?? {};
+      const planned = calls.some((call) => PAUSING_TOOLS.includes(call.name)) ? "interrupt" : !calls.length && "endTurn";
+      if (name === "cancel" && ending === "cancelled") continue;
+      assert.equal(ending, name === "sendBlocked" ? "guardrailIntervened" : planned, `${name} ended with ${ending}`);
+    }
+    const worked = turnsIn(log).filter((turn) => named(turn, "beforeModelCallEvent").length);
+    assert.ok(worked.length <= visit.actions.length, "a request that was sent again started a second turn");
+  },
+
+  /** Ids rise by one, and mean the same on every node. */
+  2({ log, logOnOtherNode, lastEventId }) {
+    assertConsecutive(log, 1);
+    assert.equal(log.length, lastEventId);
+    assert.deepEqual(logOnOtherNode, log);
+  },
+
+  /** Whatever a client saw is stored. A stream that lost or repeated an event would have drawn something else. */
+  3({ visit, log }) {
+    const stored = new Map(log.map((event) => [event.id, event]));
+    for (const event of visit.seen) assert.deepEqual(stored.get(event.id), event);
+  },
+
+  /** Every turn opens with `session` and closes once. */
+  4({ log }) {
+    for (const turn of turnsIn(log)) {
+      assert.equal(turn[0].event, "session");
+      assertSame(turn.filter(isEnd), [turn.at(-1)], `the end of turn ${turn[0].id}`);
+    }
+  },
+
+  /** The session stayed usable, to its last message. The model refuses what the real APIs would. */
+  5({ visit }, { cluster }) {
+    assert.ok(!visit.failure, visit.failure);
+    assert.equal(visit.actions.at(-1).ending, "endTurn", "the last message was answered");
+    assert.deepEqual(cluster.model.rejections, []);
+  },
+
+  /** A side effect happens at most once, only if allowed, and as the log says. */
+  6(session, { cluster }) {
+    const { visit, log } = session;
+    const ended = new Map(dataOf(log, "afterToolCallEvent").map((call) => [call.toolUse.input.ref, call]));
+    assert.equal(ended.size, named(log, "afterToolCallEvent").length, "a call has two results");
+    for (const { name, ref } of callsOf(session).filter((call) => WITH_SIDE_EFFECTS.includes(call.name))) {
+      const [times, outcome] = [timesRun(cluster, ref), ended.get(ref)?.outcome];
+      assert.ok(times <= 1, `${ref} ran ${times} times`);
+      assert.ok(!times || name !== "pay" || visit.approved.includes(ref), `${ref} ran without approval`);
+      if (outcome !== "unknown") assert.equal(times, Number(outcome === "ran"), `the outcome of ${ref} is ${outcome}`);
+    }
+    const uncancelled = turnsIn(log).filter(([{ id }]) => !visit.cancelled.includes(id));
+    for (const { outcome, result } of dataOf(uncancelled.flat(), "afterToolCallEvent")) {
+      const isFine = outcome !== "ran" || result.toolResult.status === "success";
+      assert.ok(isFine, JSON.stringify(result));
+    }
+  },
+
+  /** Blocked input is nowhere. */
+  7({ visit, log, replies }, { blockedIn }) {
+    assert.ok(!replies.some(({ hasBlockedTerm }) => hasBlockedTerm), "the model got it");
+    assert.ok(!JSON.stringify([log, visit.seen]).includes(BLOCKED_TERM), "an event has it");
+    assertSame(blockedIn, [], "tables that have it");
+  },
+
+  /** What was drawn live is what a reload draws, and is what the model said. */
+  8({ visit, log, replies, afterExpiry, files }) {
+    for (const { name, drawn, reloaded } of visit.actions) assertSame(reloaded, drawn, `a reload after ${name}`);
+    if (!visit.failure) assertSame(afterExpiry, visit.actions.at(-1).drawn, "a reload after the events expired");
+    let deltas = "";
+    for (const event of log) {
+      deltas = ["session", "beforeModelCallEvent"].includes(event.event) ? "" : deltas + deltaOf(event);
+      if (event.event !== "modelMessageEvent" || !marksIn(deltas).length) continue;
+      const { text } = replies.find(({ mark }) => mark === marksIn(deltas)[0]);
+      const said = event.data.stopReason === "cancelled" ? text.slice(0, deltas.length) : text;
+      assertSame([deltas, textIn(event.data.message)], [said, said], `the reply that ends at ${event.id}`);
+    }
+    for (const { name, content } of files) assert.equal(content, name.replace("file", "content").replace(".txt", ""));
+  },
+
+  /** Each action leaves the path that its user asked for, and the model is sent that path. */
+  9({ visit, replies }, { cluster }) {
+    const everShown = new Set();
+    for (const [i, action] of visit.actions.entries()) {
+      const kept = keptBy(action, visit.actions.slice(0, i).findLast(({ name }) => name !== "sendBlocked"));
+      const added = action.path.slice(kept.length).filter((mark) => !everShown.has(mark) && !isQuestion(mark));
+      assertSame(action.path, [...kept, ...new Set(added)], `the path after ${action.name}`);
+      action.path.forEach((mark) => everShown.add(mark));
+    }
+    if (visit.failure) return;
+
+    const paths = visit.actions.map(({ path }) => path);
+    for (const reply of replies) {
+      const { kind, mark, question, path: sent } = reply;
+      const last = kind === "summary" ? sent.at(-1) : everShown.has(mark) ? mark : question;
+      const path = paths.find((each) => each.includes(last));
+      assert.ok(path, `the user never had ${last}`);
+      const upToLast = path.slice(0, path.indexOf(last) + 1);
+      if (kind === "summary") assertSame(sent, upToLast, "what a summary was written from");
+      else if (last === mark) assertSent(reply, upToLast.slice(0, -1), cluster);
+      // An attempt that came to nothing may follow a step that its node never stored.
+      else assertSent({ ...reply, path: sent.slice(0, sent.indexOf(question) + 1) }, upToLast, cluster);
+      const { file } = cluster.model.plans.get(question);
+      if (kind === "turn" && file) assert.ok(reply.files.includes(file.content), `${mark} was sent ${file.name}`);
+    }
+  },
+
+  /** Every call that ran was shown to its user, and is still stored with its result, on whichever branch. */
+  10(session, { cluster, storedCalls }) {
+    const shown = new Set(session.visit.actions.flatMap(({ path }) => path.filter(isCall)));
+    for (const { ref } of callsOf(session).filter((call) => timesRun(cluster, call.ref))) {
+      assert.ok(shown.has(ref), `${ref} ran unseen`);
+      assert.ok(storedCalls.get(ref), `${ref} ran, and is not stored with a result`);
+    }
+  },
+};
+
+/** Gives `{promise, session, problem}` for each promise that a session's history breaks. */
+export function brokenPromises(history) {
+  return history.sessions.flatMap((session) =>
+    Object.entries(PROMISES).flatMap(([promise, check]) => {
+      try {
+        check(session, history);
+        return [];
+      } catch (error) {
+        return { promise: Number(promise), session: session.visit.id, problem: error.message };
+      }
+    }),
+  );
+}
