@@ -8,13 +8,24 @@ import * as bodies from "./scale/bodies.mjs";
 import * as crowds from "./scale/crowds.mjs";
 import * as data from "./scale/data.mjs";
 import * as endurance from "./scale/endurance.mjs";
+import * as files from "./scale/files.mjs";
 import * as growth from "./scale/growth.mjs";
 import * as removal from "./scale/removal.mjs";
 import { MEMORY_CAP_MIB, play } from "./scale/scenario.mjs";
 import { hardware } from "./support/figures.mjs";
 import { chosen, requireServer, sizer } from "./support/options.mjs";
 
-const BY_EXPORT = { ...crowds, ...endurance, ...growth, ...removal, ...abuse, ...bodies, ...agents, ...data };
+const BY_EXPORT = {
+  ...crowds,
+  ...endurance,
+  ...growth,
+  ...removal,
+  ...abuse,
+  ...bodies,
+  ...files,
+  ...agents,
+  ...data,
+};
 const SCENARIOS = Object.fromEntries(
   Object.entries(BY_EXPORT).map(([name, scenario]) => [
     name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`),
