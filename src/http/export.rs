@@ -6,6 +6,7 @@ use async_stream::try_stream;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{Stream, StreamExt, stream::BoxStream};
 use serde::Serialize;
+use tokio::task::yield_now;
 
 use super::{
     history::{PausedStep, turn_summary},
@@ -147,6 +148,8 @@ fn files<'a>(export: &'a Export, session: &'a StoredSession) -> Pieces<'a> {
                 yield format!("{separator}{},\"data\":\"", left_open(&info));
                 for piece in content.chunks(FILE_PIECE_BYTES) {
                     yield BASE64_STANDARD.encode(piece);
+                    // A quick client never makes this task wait, and turns share its thread.
+                    yield_now().await;
                 }
                 yield "\"}".into();
                 separator = ",";

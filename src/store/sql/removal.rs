@@ -3,6 +3,8 @@
 //! Every commit here removes only a portion, so that other sessions' writes get in between. A deleted session first
 //! loses its own row, which hides it and fences off its writer. `deleted_sessions` lists it until the rest is gone.
 
+use tokio::time::{Instant, sleep};
+
 use super::{
     Database,
     connection::{
@@ -48,7 +50,7 @@ impl Table {
         connection: &mut Connection<'_>,
         session: Key,
         last: Option<EventId>,
-        mut room: i64,
+        room: i64,
     ) -> Result<i64> {
         let Self { name, id, long_columns } = self;
         let bound = if last.is_some() { format!("AND {id} <= $3") } else { String::new() };
@@ -56,21 +58,18 @@ impl Table {
         let args = |limit| Vec::from_iter([Some(session), Some(limit), last].into_iter().flatten().map(Int));
         let lengths =
             String::from_iter(long_columns.iter().map(|long| format!(" + coalesce(octet_length({long}), 0)")));
-        let mut count = 0;
-        for (bytes,) in
-            connection.fetch::<(i64,)>(&format!("SELECT CAST(0 AS BIGINT){lengths} {first}"), &args(room)).await?
-        {
-            (count, room) = (count + 1, room - 1 - bytes / BYTES_AS_ROW);
-            if room <= 0 {
-                break;
-            }
-        }
+        let sql = format!(
+            "WITH candidates AS (SELECT {id} AS id, 1 + (CAST(0 AS BIGINT){lengths}) / {BYTES_AS_ROW} AS weight {first}),
+                 sized AS (SELECT weight, sum(weight) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS total FROM candidates)
+             SELECT count(*), CAST(coalesce(max(total), 0) AS BIGINT) FROM sized WHERE total - weight < $2"
+        );
+        let (count, used): (i64, i64) = connection.fetch(&sql, &args(room)).await?.pop().unwrap_or_default();
         if count > 0 {
             let newest = format!("SELECT max({id}) FROM (SELECT {id} {first}) AS portion");
             let sql = format!("DELETE FROM {name} WHERE session_key = $1 AND {id} <= ({newest})");
             connection.execute(&sql, &args(count)).await?;
         }
-        Ok(room)
+        Ok(room - used)
     }
 }
 
@@ -146,14 +145,15 @@ impl Database {
 
     /// Removes some of the contents of these deleted sessions. Says whether more may be left.
     async fn sweep_portion(&self, sessions: &[Key]) -> Result<bool> {
-        let (connection, mut rows_left) = (&mut self.changer().get().await?, ROWS_IN_PORTION);
+        let (began, mut rows_left) = (Instant::now(), ROWS_IN_PORTION);
+        let mut connection = self.changer().get().await?;
         connection.begin(false).await?;
         // The row's lock keeps two sweeps of one session apart.
         let lock = "UPDATE deleted_sessions SET session_key = session_key WHERE session_key = $1";
         'sweep: for &session in sessions {
             connection.execute(lock, &[Int(session)]).await?;
             for table in CONTENTS {
-                rows_left = table.delete_first(connection, session, None, rows_left).await?;
+                rows_left = table.delete_first(&mut connection, session, None, rows_left).await?;
                 if rows_left <= 0 {
                     break 'sweep;
                 }
@@ -162,6 +162,11 @@ impl Database {
         }
         connection.commit(false).await?;
         self.wipe_soon();
+        drop(connection);
+        // A large file cannot go in portions. Without a rest, each of a turn's commits would wait for one.
+        if rows_left < -ROWS_IN_PORTION / 2 && !self.target.is_postgres() {
+            sleep(began.elapsed()).await;
+        }
         Ok(rows_left <= 0)
     }
 

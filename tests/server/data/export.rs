@@ -71,15 +71,18 @@ on_every_store!(
     async fn a_long_export_is_whole_or_says_that_it_is_not_and_unread_ones_are_limited(store: Store) {
         let app = App::over(store).env("HISTORY_MAX_MESSAGES", 1).start().await;
         app.model.respond(|_| Some(Reply::says("ok")));
-        let said = |number: usize| format!("{number:x}").repeat(1_000_000);
-        for number in 0..12 {
+        let said = |number: usize| number.to_string().repeat(400_000);
+        for number in 0..4 {
             app.chat(json!({"sessionId": "s", "message": said(number), "userId": "alice"})).await.ok();
         }
 
         let line = exported(&app, "alice").await.remove(0);
 
         let prompts = items(&line["messages"]).iter().step_by(2).map(text);
-        assert!(prompts.eq((0..12).map(said)) && items(&line["turns"]).len() == 12);
+        assert!(prompts.eq((0..4).map(said)) && items(&line["turns"]).len() == 4);
+        // More than a connection's buffers take.
+        let scan = attachment("scan.pdf", pdf(&"x".repeat(7_000_000)));
+        app.chat(json!({"sessionId": "s", "attachments": [scan]})).patiently().await.ok();
         let unread = [app.get("/users/alice/export").stream().await, app.get("/users/alice/export").stream().await];
         assert_eq!(app.get("/users/alice/export").await.refused(429)["code"], "too_many_exports");
         let [dropped, overtaken] = unread;
