@@ -14,6 +14,11 @@ const marked = new Marked({
       const [raw] = /^<br\s*\/?>/i.exec(source) ?? [];
       return raw ? { type: "html", raw, text: raw, inLink: false, inRawBlock: false, block: false } : undefined;
     },
+    // A line with one `=` or `-` is part of a sum, and does not underline a heading.
+    lheading(source) {
+      const heading = Tokenizer.prototype.lheading.call(this, source);
+      return heading && /[=-]{2}$/.test(heading.raw.trimEnd()) ? heading : undefined;
+    },
     // marked drops the cells that a row has beyond its header's.
     table(source) {
       const table = Tokenizer.prototype.table.call(this, source);

@@ -6,7 +6,7 @@ import { h } from "../vendor/preact.js";
 import { CodeBlock } from "./code.js";
 import { directionOf } from "./direction.js";
 import { Formula } from "./formula.js";
-import { cellClass, Link } from "./widgets.js";
+import { cellClass, isSafeAddress, Link } from "./widgets.js";
 
 /** @import { MarkedToken, Token, Tokens } from "marked" */
 /** @import { ComponentChildren } from "preact" */
@@ -66,6 +66,8 @@ function draw(token, context) {
     case "link":
     case "image": {
       const [href, title] = [token.href, token.title ?? ""].map((text) => decodeEntities(restore(text, pieces)));
+      // It may be no link at all, as in `a[i](x)`.
+      if (!isSafeAddress(href)) return drawText(token.raw, context);
       const label = token.text ? drawAll(token.tokens, { ...context, inLink: true }) : href;
       const children = token.type === "image" ? ["Image: ", label] : label;
       return context.inLink ? children : html`<${Link} href=${href} title=${title || undefined}>${children}<//>`;
@@ -73,7 +75,7 @@ function draw(token, context) {
     case "def": {
       // One that no link uses is likely a list of sources, or no definition at all.
       const isUsed = context.text.toLowerCase().split(`[${token.tag.toLowerCase()}]`).length > 2;
-      return !isUsed && drawAll(tokensOf(token.raw.replace("[", "\\[")), context);
+      return !(isUsed && isSafeAddress(restore(token.href, pieces))) && drawAll(tokensOf(token.raw.replace("[", "\\[")), context);
     }
     case "list":
       return drawList(token, context);

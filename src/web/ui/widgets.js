@@ -19,11 +19,12 @@ export const RetryButton = ({ quiet, onClick }) => html`
     <${Icon} name="retry" />Retry
   </button>`;
 
-const SAFE_ADDRESS = /^(https?:\/\/|mailto:)/i;
+/** @param {string} href */
+export const isSafeAddress = (href) => /^(https?:\/\/|mailto:)/i.test(href) && URL.canParse(href);
 
 /** @param {{href: string, title?: string, children: ComponentChildren}} props */
 export const Link = ({ href, title, children }) =>
-  SAFE_ADDRESS.test(href) && URL.canParse(href)
+  isSafeAddress(href)
     ? html`<a href=${href} title=${title ?? href} target="_blank" rel="noopener noreferrer">${children}</a>`
     : children;
 
