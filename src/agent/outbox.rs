@@ -15,6 +15,7 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 
+/// With this much not yet stored, the turn waits, so a slow store slows the model's stream and fills no memory.
 const FULL_AT_BYTES: usize = 64 << 10;
 
 /// The turn's end of the channel. Dropping it ends the channel.

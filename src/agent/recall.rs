@@ -16,6 +16,7 @@ use crate::{
 pub const NAME: &str = "recall";
 const DESCRIPTION: &str = "Search the whole of this conversation, including the earlier messages and tool results that \
     were summarised or cut. Use it before you say that you do not know something which the user said or a tool returned.";
+/// Each word of a query is looked for in all the text, so further ones are ignored.
 const MAX_WORDS: usize = 16;
 const MAX_PASSAGES: usize = 6;
 /// Passages overlap by half, so that no short phrase is cut in two.

@@ -14,6 +14,7 @@ use crate::{
     },
 };
 
+/// A model can make up a name of any length, and it is stored and sent in several events.
 const NAME_MAX_BYTES: usize = 200;
 /// A shorter id may be a counter, such as `call_0`, that an older message also has.
 const SHORTEST_RANDOM_ID: usize = 16;

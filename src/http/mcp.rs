@@ -35,6 +35,7 @@ use crate::{
     tool::{CallerToken, Mounted},
 };
 
+/// The transport's own refusal is read only to quote its start.
 const REFUSAL_MAX_BYTES: usize = 64 << 10;
 
 /// Serves one request.

@@ -31,6 +31,7 @@ use crate::{
 const DATABASE_WAIT: Duration = Duration::from_millis(900);
 /// Anyone may ask for `/ready`, so one trial write answers all who ask within this time.
 const TRIAL_WRITE_LIFETIME: Duration = Duration::from_millis(250);
+/// The search for AWS credentials can be slow. After this, `/status` answers with no `problem`.
 const CREDENTIALS_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, ToSchema)]

@@ -21,6 +21,7 @@ use super::{
 
 /// A client that takes nothing for this long is dropped. It can resume.
 const STALLED_TIMEOUT: Duration = Duration::from_secs(60);
+/// A client that is slow to take its 503 must not keep the place of the next.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Connections that are only being told 503. Beyond them, new ones wait in the kernel.
 const REFUSALS_AT_ONCE: usize = 32;

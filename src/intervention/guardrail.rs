@@ -22,6 +22,7 @@ use crate::{
     protocol::{Error, Scope, as_text, is_blank, parse_exact, with_digit_strings},
 };
 
+/// For the pieces of one text, which share one time-out and the account's quota.
 const CALLS_AT_ONCE: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{config::Endpoint, outbound};
 
+/// Enough to find the cause in. The rest is not read.
 const ERROR_BODY_MAX_BYTES: usize = 64 << 10;
 /// Reading a body to its end lets its connection be used again, but is not worth a wait.
 const END_OF_BODY_WAIT: Duration = Duration::from_millis(20);

@@ -4,6 +4,7 @@
 use super::{Chunk, ModelError, error::error_text, halves::Halves};
 
 pub const EVENT_MAX_BYTES: usize = 4 << 20;
+/// Of lines that are not SSE, which may be an error sent with the status 200.
 const STRAY_MAX_BYTES: usize = 4096;
 
 /// Turns one API's event payloads into chunks.

@@ -10,6 +10,7 @@ use crate::{
     store::{RELEASED, StoreError},
 };
 
+/// Bounds one claim after a busy node has died. The next round takes the rest.
 const CLAIMS_AT_ONCE: usize = 500;
 
 /// A lease that ran out while the database stalled says nothing about its holder. So no lease is judged until this

@@ -15,6 +15,7 @@ use crate::{
 
 const QUERY_MAX_CHARS: usize = 1000;
 const MAX_WORDS: usize = 32;
+/// The time is checked between portions, so a small one keeps a search close to `SEARCH_TIME`.
 const SESSIONS_IN_PORTION: usize = 64;
 /// After this, a search answers with what it has found, and a cursor for the rest.
 const SEARCH_TIME: Duration = Duration::from_secs(2);

@@ -20,6 +20,7 @@ use crate::{
     protocol::{StopReason, Usage, wire_name},
 };
 
+/// A collector that is down must not hold up the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 static TRACING: OnceLock<Tracing> = OnceLock::new();

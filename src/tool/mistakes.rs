@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::protocol::clip;
 
+/// The model pays to read each mistake, and a few are enough to mend its input.
 const MAX_REPORTED: usize = 5;
 const MISTAKE_MAX_BYTES: usize = 300;
 

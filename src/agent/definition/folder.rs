@@ -18,6 +18,7 @@ use crate::{
     protocol::{Context, plain_text},
 };
 
+/// Often enough that a change applies within two seconds.
 const READ_INTERVAL: Duration = Duration::from_millis(400);
 /// A change counts once it has held for this long, so that a file in the middle of being saved does not.
 const SETTLING: Duration = Duration::from_millis(40);

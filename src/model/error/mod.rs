@@ -9,6 +9,7 @@ use wording::*;
 
 use crate::protocol::{FileKind, clip};
 
+/// A service's error may quote the whole request, and its words go into events and the log.
 const MESSAGE_MAX_BYTES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -22,6 +22,7 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 
+/// Every write of a group waits for the whole commit, so further writes go in the next.
 const MAX_GROUP: usize = 1024;
 /// After a group of this size, the next commit waits until `BUSY_INTERVAL` after that one began: a commit costs far
 /// more than a row. A store that is not busy commits at once.

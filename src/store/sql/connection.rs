@@ -25,6 +25,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(5);
 const TRUSTED_IDLE: Duration = Duration::from_millis(200);
 /// Rows in one statement. Each number of rows is a prepared statement of its own.
 pub const MAX_ROWS: usize = 64;
+/// Room for the statements that differ only in their number of rows.
 pub const STATEMENT_CACHE: usize = 400;
 
 #[derive(Clone)]

@@ -17,6 +17,7 @@ use crate::{
     store::{Expired, Key, Result},
 };
 
+/// Each portion is a commit of its own, so that removing a large session holds up no turn.
 const ROWS_IN_PORTION: i64 = 1000;
 /// A long row counts once more for each of these, since SQLite overwrites all that it deletes.
 const BYTES_AS_ROW: i64 = 4096;

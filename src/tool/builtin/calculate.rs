@@ -12,6 +12,7 @@ use crate::{
     tool::Tool,
 };
 
+/// The parser is recursive, so this bounds its stack.
 const MAX_DEPTH: usize = 100;
 /// Every whole number up to here is exact in an `f64`.
 const LARGEST_EXACT: f64 = (1u64 << 53) as f64;

@@ -14,6 +14,7 @@ use crate::{
     protocol::{clip, without_marks},
 };
 
+/// A child may never end its line, so a longer one is read in pieces.
 const LINE_MAX_BYTES: u64 = 64 << 10;
 const LOGGED_MAX_BYTES: usize = 2000;
 const EXIT_POLL: Duration = Duration::from_millis(20);

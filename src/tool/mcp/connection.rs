@@ -30,8 +30,11 @@ use crate::{
 const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Not every server can announce a change, and none announces that it has restarted.
 const LIST_EVERY: Duration = Duration::from_secs(10);
+/// A server may announce changes without pause.
 const SHORTEST_BETWEEN_LISTS: Duration = Duration::from_millis(100);
+/// A server that does not answer must not hold up a reconnection or the exit.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A faulty server's cursor may never end.
 const MAX_PAGES: usize = 1000;
 const PROBLEM_MAX_BYTES: usize = 2000;
 /// The statuses that say that a call was not run.

@@ -30,9 +30,11 @@ use crate::{config::Secrets, outbound};
 
 /// A launcher such as `npx` may first have to fetch the server.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+/// For an HTTP+SSE stream to name its endpoint. A stream of another kind never does.
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Tries, a second apart, to resume a broken stream. Without a limit, a call to a server that restarted would hang.
 const MAX_RESUMPTIONS: usize = 3;
+/// All of a node's turns share one client for each server. Further requests wait.
 const MAX_CONCURRENT_REQUESTS: usize = 1024;
 
 pub type Service = RunningService<RoleClient, ClientConfig>;

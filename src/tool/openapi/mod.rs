@@ -33,6 +33,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// A document that came but is of no use is unlikely to be mended soon, and may be large.
 const PAUSE_AFTER_MISTAKE: Duration = Duration::from_secs(30);
+/// A large document could flood the log, so further warnings are only counted.
 const MAX_WARNINGS: usize = 100;
 const WARNING_MAX_BYTES: usize = 1000;
 
