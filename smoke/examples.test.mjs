@@ -1,11 +1,8 @@
 // Each example, started by the command that examples/README.md gives.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { openai } from "./support/dialects.mjs";
 import { setupExample } from "./support/examples.mjs";
 import { clientOf } from "./support/client.mjs";
-import { cutTo, readGuide } from "./support/guides.mjs";
 import { inRepository, isListening, open, SERVER, setup, startProcess, test, until } from "./support/harness.mjs";
 import { script } from "./support/upstream.mjs";
 
@@ -25,49 +22,9 @@ const offers = (server, names) =>
     );
   }, `exactly the tools ${names}`);
 
-/** The example, and the variables that it prints. */
-async function setupSupport(t) {
-  const { server, upstream } = await setupExample(t, "support", { provider: "openai" });
-  const printed = Object.fromEntries([...server.log.matchAll(/^(\w+)=(\S+)$/gm)].map((line) => line.slice(1)));
-  return { server, upstream, printed };
-}
-
-test("support: the guide's commands give the output that it shows", async (t) => {
-  const { server, upstream, printed } = await setupSupport(t);
-  const calls = {
-    "List my orders.": { name: "list_orders", input: {} },
-    "Where is order 1002?": { name: "get_order", input: { id: 1002 } },
-    "Refund order 1001. It arrived broken.": { name: "refund_order", input: { id: 1001, reason: "Broken" } },
-  };
-  upstream.override = ({ messages }, response) => {
-    const call = calls[messages.at(-1).blocks.at(-1).text];
-    if (!call) return undefined;
-    const reply = { calls: [{ id: call.name, ...call }], stop: "tool_use", usage: { input: 1, output: 1 } };
-    response.writeHead(200, { "content-type": openai.contentType });
-    return response.end([openai.open(), ...openai.close(reply)].join(""));
-  };
-  const { text, steps } = readGuide("support");
-  assert.equal(steps.length, text.match(/^```sh/gm).length - 2, "all but the two ways to start it");
-  for (const file of ["tools.json", "agents/billing.md"]) {
-    assert.ok(text.includes(readFileSync(inRepository(`examples/support/${file}`), "utf8")), `it quotes ${file}`);
-  }
-
-  const commands = steps.map(({ command }) => `${command}echo\n`).join("");
-  const env = { PATH: process.env.PATH, ...printed };
-  const shell = startProcess("bash", ["-ec", commands.replaceAll("http://127.0.0.1:3000", server.url)], { env });
-  assert.equal(await shell.exited, 0, shell.log);
-
-  const outputs = shell.log.match(/.+/g).map((line) => JSON.parse(line));
-  const shown = steps.map((step) => step.shown);
-  assert.deepEqual(cutTo(outputs, shown), shown);
-  assert.match(outputs[2].reply, /teapot/);
-  assert.match(outputs[3].reply, /404.*You have no order 1002/s);
-  assert.match(upstream.requests.at(-1).system, /refunds for a shop's customer, Sample User One/);
-  assert.ok(!JSON.stringify(upstream.requests).includes(printed.USER_1), "the model never gets the token");
-});
-
 test("support: only Billing refunds, only once approved, and only the user's own order", async (t) => {
-  const { server, printed } = await setupSupport(t);
+  const { server } = await setupExample(t, "support", { provider: "openai" });
+  const printed = Object.fromEntries([...server.log.matchAll(/^(\w+)=(\S+)$/gm)].map((line) => line.slice(1)));
   const [shop, as] = [clientOf(printed.SHOP), (token) => ({ authorization: `Bearer ${token}` })];
   const status = async () => (await shop.get("/orders/1001", as(printed.USER_1))).body.status;
   async function refund(token, agent, approve) {

@@ -43,7 +43,7 @@ export const providerEnv = (provider, url) => ({
 });
 
 /** Settings under which the server contacts nothing off this machine. */
-async function offline() {
+export async function offline() {
   const nowhere = `http://127.0.0.1:${await freePort()}`;
   return {
     AWS_EC2_METADATA_DISABLED: true,

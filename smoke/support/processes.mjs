@@ -85,6 +85,7 @@ export function startProcess(command, args, { stopSignal = "SIGKILL", ...options
   );
   const running = {
     pid: /** @type {number} */ (child.pid),
+    stdin: child.stdin,
     log: "",
     ended: false,
     exited,
