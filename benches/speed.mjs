@@ -3,7 +3,7 @@ import { parseArgs } from "node:util";
 import { clientOf, freePort, sleep, startServer } from "../smoke/support/harness.mjs";
 import { MEASURES } from "./speed/measures.mjs";
 import { figuresTable, judge } from "./speed/report.mjs";
-import { HEADLINE, SUBJECTS } from "./speed/subjects.mjs";
+import { HEADLINE, SUBJECTS, VIEWS } from "./speed/subjects.mjs";
 import { startFakes } from "./support/fakes.mjs";
 import { figure, hardware } from "./support/figures.mjs";
 import { loadOn } from "./support/load.mjs";
@@ -90,6 +90,7 @@ await owning(async (benchmark) => {
       // Subjects take turns, in alternating order, so that a change in the machine's load falls on all alike.
       for (const subject of run % 2 ? subjects : subjects.toReversed()) {
         if (MEASURES[measure].needsAgent && subject === "nginx") continue;
+        if (VIEWS.includes(subject) && measure !== "delta" && !values.measures) continue;
         const reading = await takeReading(benchmark, fakes, SUBJECTS[subject], MEASURES[measure]);
         results.push({ subject, measure, ...reading });
         console.error(`run ${run}: ${measure} of ${subject}: ${figure(reading.value)} ${MEASURES[measure].unit}`);

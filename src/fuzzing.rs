@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+// These need their module's private parts, so they stand beside the code.
+pub use crate::{
+    agent::fuzz_file as agent_files, attachment::fuzz as attachments, http::fuzz as request_bodies,
+    tool::fuzz_openapi as openapi_documents,
+};
 use crate::{
     intervention::terms::{Scanner, Terms},
     model::{
@@ -13,6 +18,7 @@ use crate::{
         sse::{Decoder, Dialect},
         thinking::{Tags, ThinkingFilter},
     },
+    protocol::{as_text, parse_exact},
     tool::{builtin::calculate::evaluate, template::Template},
 };
 
@@ -89,6 +95,14 @@ pub fn url_templates(input: &str) {
     }
 }
 
+/// JSON with long numbers is read wherever plain JSON is, and is written back as it was read.
+pub fn exact_numbers(json: &str) {
+    if serde_json::from_str::<serde_json::Value>(json).is_ok() {
+        let exact = json!([parse_exact(json.as_bytes()).expect("JSON")]);
+        assert!(parse_exact(as_text(&exact).as_bytes()).ok().is_none_or(|again| again == exact));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,6 +123,11 @@ mod tests {
         on_text("thinking_tags", thinking_tags);
         on_text("moderation", moderation);
         on_text("url_templates", url_templates);
+        on_text("agent_files", agent_files);
+        on_text("openapi_documents", openapi_documents);
+        on_text("exact_numbers", exact_numbers);
+        seeds("attachments").iter().for_each(|seed| attachments(seed));
+        seeds("request_bodies").iter().for_each(|seed| request_bodies(seed));
         seeds("stream_adapters").iter().for_each(|seed| stream_adapters(seed));
     }
 }

@@ -66,6 +66,31 @@ const BEDROCK = {
   },
 };
 
+/** @param {string} body */
+const payloadsOf = (body) => Array.from(body.matchAll(/^data: ({.*)$/gm), ([, json]) => JSON.parse(json));
+
+/** @type {Protocol} */
+const COMPLETIONS = {
+  path: "/v1/chat/completions",
+  request: (content) => ({ model: "default", stream: true, messages: [{ role: "user", content }] }),
+  async textOf(body) {
+    const choices = payloadsOf(body).map(({ choices }) => choices[0]);
+    assert.equal(choices.at(-1).finish_reason, "stop");
+    return choices.map(({ delta }) => delta.content ?? "").join("");
+  },
+};
+
+/** @type {Protocol} */
+const RESPONSES = {
+  path: "/v1/responses",
+  request: (input) => ({ model: "default", stream: true, input }),
+  async textOf(body) {
+    const events = payloadsOf(body);
+    assert.equal(events.at(-1).type, "response.completed");
+    return events.map(({ type, delta }) => (type === "response.output_text.delta" ? delta : "")).join("");
+  },
+};
+
 /** @type {Subject["plan"]} */
 function planRelay({ modelUrl, port }) {
   const configuration = readFileSync(inRepository("benches/speed/nginx.conf"), "utf8")
@@ -105,6 +130,8 @@ export const SUBJECTS = {
   // The path is relative to the server's own new folder.
   sqlite: overHttps(rejoin("Rejoin, SQLite", "bedrock", { DATABASE_URL: "sqlite://sessions.db" })),
   peer: overHttps(peer("Express + Strands")),
+  completions: overHttps({ ...rejoin("Rejoin, /v1/chat/completions", "bedrock"), protocol: COMPLETIONS }),
+  responses: overHttps({ ...rejoin("Rejoin, /v1/responses", "bedrock"), protocol: RESPONSES }),
   postgres: overHttps({ title: "Rejoin, PostgreSQL", protocol: CHAT, plan: planOnPostgres }),
   anthropic: overHttps(rejoin("Rejoin, Anthropic", "anthropic")),
   openai: overHttps(rejoin("Rejoin, OpenAI", "openai")),
@@ -114,4 +141,6 @@ export const SUBJECTS = {
 };
 
 /** The subjects that the limits are about. */
-export const HEADLINE = ["rejoin", "sqlite", "peer"];
+export const HEADLINE = ["rejoin", "sqlite", "peer", "completions", "responses"];
+/** By default they take only the measure that has a limit. */
+export const VIEWS = ["completions", "responses"];

@@ -26,7 +26,7 @@ use crate::{
     telemetry::{Span, metrics::METRICS},
 };
 
-const REFUSAL: &str = "Sorry, I can't help with that.";
+pub const REFUSAL: &str = "Sorry, I can't help with that.";
 /// In its place when a policy has failed, which is no fault of the user's.
 const OUTAGE: &str = "Sorry, a check that I need is unavailable just now. Please try again in a moment.";
 
@@ -87,9 +87,8 @@ impl Turn {
         messages.extend(
             correction.iter().flat_map(|wrong| [Exchange::answering(&wrong.answer), Exchange::asking(&*wrong.request)]),
         );
-        // A session's id may say who the user is.
-        let cache_key = fingerprint(self.scope.session_id.as_deref().unwrap_or_default(), 32);
-        let request = Request {
+        let cache_key = self.cache_key();
+        let mut request = Request {
             system,
             messages: &messages,
             tools: &tools,
@@ -99,6 +98,8 @@ impl Turn {
             output_format: self.output_schema.as_ref().and_then(|schema| schema.format.as_ref()),
             cache_key: (settings.prompt_cache == PromptCache::Auto).then_some(&cache_key),
         };
+        let asked_for = self.state.terms.as_ref().and_then(|terms| terms.max_output_tokens);
+        request.max_tokens = asked_for.filter(|limit| *limit < model.output_limit(&request)).or(request.max_tokens);
         (self.sent, self.files) = (extent, files);
         self.sent.message_bytes = messages.iter().map(Exchange::bytes).sum();
         self.sent.fixed_bytes = Request { messages: &[], ..request }.bytes();
@@ -111,6 +112,13 @@ impl Turn {
 
         let answer = timeout(settings.model_idle_timeout_ms, model.stream(request)).await;
         Ok(Bounded::new(answer.map_err(|_| ModelError::silent())??, settings))
+    }
+
+    /// It is a digest, since a session's id may say who the user is. A supplied history comes in a new session each time.
+    fn cache_key(&self) -> String {
+        let first_message = self.progress.history.messages.first().filter(|_| self.state.terms.is_some());
+        let name = first_message.map(|first| format!("{:?}{}", self.scope.context.user_id, first.text()));
+        fingerprint(name.as_ref().or(self.scope.session_id.as_ref()).map_or("", String::as_str), 32)
     }
 
     /// Each chunk is parted into text and reasoning, screened by the policies, and added to the reply.

@@ -7,7 +7,7 @@ use super::Approval;
 use crate::{
     attachment::Attachment,
     conversation::{Position, TurnKind, TurnRecord},
-    protocol::{EventId, File},
+    protocol::{EventId, File, Message, is_blank},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,9 +44,15 @@ pub struct Prompt {
     /// As they came. Once the request is admitted, they become `files`.
     pub attachments: Vec<Attachment>,
     pub files: Vec<File>,
+    /// In a history that the caller supplies: the replies and tools' results that followed it.
+    pub answer: Vec<Message>,
 }
 
 impl Prompt {
+    pub fn is_empty(&self) -> bool {
+        is_blank(&self.text) && self.files.is_empty() && self.answer.is_empty()
+    }
+
     pub fn file_ids(&self) -> impl Iterator<Item = &str> {
         self.attachments.iter().map(Attachment::id).chain(self.files.iter().map(|file| file.info.file_id.as_str()))
     }
@@ -96,6 +102,27 @@ pub struct ClientTool {
     pub name: String,
     pub description: String,
     pub input_schema: Value,
+}
+
+/// What a caller of OpenAI's API asks of a turn, beyond what its agent says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Terms {
+    /// The history's system messages. They and `instructions` follow the agent's prompt.
+    pub system: String,
+    pub instructions: String,
+    /// It can only lower the agent's limit.
+    pub max_output_tokens: Option<i32>,
+    /// The caller has no way to give one.
+    pub refuses_approvals: bool,
+    /// The model is offered no tools.
+    pub withholds_tools: bool,
+    /// The session is in no list, and goes once its turns cannot be continued.
+    pub is_transient: bool,
+    /// Nobody can rejoin the turn, so it does not outlive its request.
+    pub ends_with_request: bool,
+    /// Of the results and approvals that the turn opened with, so that a repeat of them is known.
+    pub results_digest: Option<String>,
 }
 
 impl Opening {

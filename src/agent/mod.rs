@@ -30,12 +30,15 @@ mod turn;
 
 use std::sync::Arc;
 
+pub use attempt::REFUSAL;
+#[cfg(any(test, fuzzing))]
+pub use definition::fuzz_file;
 pub use definition::{Agent, Agents, DEFAULT_AGENT};
 pub use history::{Archive, History, OLD_RESULT_MAX_BYTES, Summary, weigh};
-pub use input::{Base, ClientTool, InterruptResponse, Opening, Place, Prompt, Response, form_label};
+pub use input::{Base, ClientTool, InterruptResponse, Opening, Place, Prompt, Response, Terms, form_label};
 pub use opening::Opened;
 pub use outbox::{Closed, OutboxReader, Parcel};
-pub use screening::Screened;
+pub use screening::{Extras, Screened};
 pub use state::{Approval, State};
 pub use structured::OutputSchema;
 pub use summary::SummaryDue;

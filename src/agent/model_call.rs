@@ -141,10 +141,11 @@ impl Turn {
 
     /// `None` if a policy denies the call.
     async fn review_system_prompt(&mut self) -> Option<String> {
-        let mut system = self.agent.prompt.filled(&self.scope.context, self.services.clock.now());
-        if let Some(schema) = &self.output_schema {
-            system = format!("{system}\n\n{}", schema.instruction()).trim_start().into();
-        }
+        let own = self.agent.prompt.filled(&self.scope.context, self.services.clock.now());
+        let callers = self.state.terms.iter().flat_map(|terms| [terms.instructions.clone(), terms.system.clone()]);
+        let parts =
+            [own].into_iter().chain(callers).chain(self.output_schema.as_ref().map(|schema| schema.instruction()));
+        let mut system = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
         let review = self.services.policies.review(Subject::ModelCall(&mut system), &self.scope).await;
         let is_allowed = review.denial().is_none();
         self.emit_interventions(review.interventions);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Base, ClientTool, Halt, InterruptResponse, Opening, Prompt, Response, Screened, Services, Turn, state::Step,
+    Base, Extras, Halt, InterruptResponse, Opening, Prompt, Response, Screened, Services, Terms, Turn, state::Step,
     tool_run::Finished,
 };
 use crate::{
@@ -31,14 +31,15 @@ impl Opened {
 
 impl Turn {
     pub fn open(mut self: Box<Self>, screened: Screened, mut base: Base) -> Opened {
-        let Screened { opening, is_continuation, client_tools, output_schema, client_results, interventions } =
-            screened;
+        let Screened { opening, is_continuation, extras, client_results, interventions } = screened;
         let (scope, leaving) = (self.scope.clone(), std::mem::take(&mut base.leaving));
         self.state.kind = opening.as_ref().map_or(TurnKind::Blocked, Opening::kind);
         if let Some(opening) = &opening {
-            let kept = base.retried.as_ref().map_or(&self.state.output_schema, |retried| &retried.output_schema);
-            self.state.output_schema = output_schema.or(kept.clone().filter(|_| is_continuation));
-            self.prepare_state(opening, is_continuation, client_tools, base);
+            self.prepare_state(opening, is_continuation, extras, base);
+        } else if self.id == 1 {
+            // Blocked input leaves no text, but it does decide what kind of session this is.
+            let is_transient = extras.terms.map(|terms| terms.is_transient);
+            self.state.terms = is_transient.map(|is_transient| Box::new(Terms { is_transient, ..Terms::default() }));
         }
         // A paused step stays with its own agent, unless this turn goes on from it.
         if self.state.step.is_none() || opening.as_ref().is_some_and(|opening| *opening != Opening::Dismissal) {
@@ -80,19 +81,25 @@ impl Turn {
     }
 
     /// Puts in the state what recovery could not learn from the events.
-    fn prepare_state(&mut self, opening: &Opening, is_continuation: bool, tools: Option<Vec<ClientTool>>, base: Base) {
+    fn prepare_state(&mut self, opening: &Opening, is_continuation: bool, extras: Extras, base: Base) {
         let state = &mut self.state;
         if !is_continuation {
-            (state.answer_began, state.unknown_calls, state.client_tools) = (self.id, Vec::new(), Vec::new());
+            (state.answer_began, state.unknown_calls) = (self.id, Vec::new());
+        }
+        // On OpenAI's API, each request brings its own tools and schema, even if it continues an answer.
+        if !is_continuation || extras.terms.is_some() {
+            (state.client_tools, state.output_schema, state.terms) = (Vec::new(), None, extras.terms);
         }
         if let Some(retried) = base.retried {
             // After a switch, the tools in the state are another branch's.
             if state.answer_began != retried.answer() {
-                state.client_tools.clear();
+                (state.client_tools, state.terms) = (Vec::new(), None);
             }
+            state.output_schema = retried.output_schema.clone();
             (state.answer_began, state.unknown_calls) = (retried.answer(), retried.unknown_calls);
         }
-        if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
+        state.output_schema = extras.output_schema.or(state.output_schema.take());
+        if let Some(tools) = extras.client_tools.filter(|tools| !tools.is_empty()) {
             state.client_tools = tools;
         }
         state.form_label = base.form_label;
@@ -121,7 +128,7 @@ impl Turn {
         settled
     }
 
-    fn add_prompt(&mut self, Prompt { text, client_id, page_context, files, .. }: Prompt) {
+    fn add_prompt(&mut self, Prompt { text, client_id, page_context, files, answer, .. }: Prompt) {
         self.span.set_content("gen_ai.input.messages", || traced_text("user", &text));
         let metadata = Some(Metadata { client_id, page_context, ..Metadata::default() });
         let blocks = files.iter().map(|file| Block::File(file.info.clone()));
@@ -130,6 +137,10 @@ impl Turn {
         self.state.refused_files.retain(|refused| files.iter().all(|file| file.info.file_id != refused.file_id));
         self.outbox.keep_files(files);
         self.add_message(Arc::new(Message { metadata, ..Message::new(Role::User, content) }));
+        for mut message in answer {
+            message.metadata.get_or_insert_default().supplied = true;
+            self.add_message(Arc::new(message));
+        }
     }
 }
 

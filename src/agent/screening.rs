@@ -1,18 +1,33 @@
 //! Shows the input policies all that a caller can put before the model. It comes before anything is stored, so blocked
 //! input leaves no trace.
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    ClientTool, InterruptResponse, Opening, OutputSchema, Prompt, Response, Services, State,
+    ClientTool, InterruptResponse, Opening, OutputSchema, Prompt, Response, Services, State, Terms,
     state::Step,
     tool_run::{Finished, withheld},
 };
 use crate::{
     attachment::plain_name,
     intervention::{Review, Subject, ToolCall},
-    protocol::{Action, File, FileKind, Intervened, ResultStatus, Scope, Stage, ToolUse, as_text, is_blank},
+    protocol::{
+        Action, Block, File, FileKind, Intervened, Message, ResultPart, ResultStatus, Scope, Stage, ToolUse, as_text,
+    },
 };
+
+/// A supplied history is long, and a policy may be a remote service.
+const PROMPTS_AT_ONCE: usize = 8;
+
+/// What a caller brings beside an opening. A continuation keeps what it does not bring anew.
+#[derive(Clone, Default)]
+pub struct Extras {
+    pub client_tools: Option<Vec<ClientTool>>,
+    /// It is known to compile.
+    pub output_schema: Option<Value>,
+    pub terms: Option<Box<Terms>>,
+}
 
 /// An opening as the policies left it.
 #[derive(Clone, Default)]
@@ -21,8 +36,7 @@ pub struct Screened {
     pub opening: Option<Opening>,
     /// It was to go on with an earlier turn's answer.
     pub(super) is_continuation: bool,
-    pub(super) client_tools: Option<Vec<ClientTool>>,
-    pub(super) output_schema: Option<Value>,
+    pub extras: Extras,
     /// The calls that the client has run.
     pub(super) client_results: Vec<Finished>,
     pub(super) interventions: Vec<Intervened>,
@@ -42,15 +56,8 @@ struct Screening<'a> {
 }
 
 impl Services {
-    pub async fn screen(
-        &self,
-        mut opening: Opening,
-        client_tools: Option<&[ClientTool]>,
-        mut output_schema: Option<Value>,
-        state: &State,
-        scope: &Scope,
-    ) -> Screened {
-        let mut screening = Screening { services: self, scope, interventions: Vec::new(), client_results: Vec::new() };
+    pub async fn screen(&self, mut opening: Opening, mut extras: Extras, state: &State, scope: &Scope) -> Screened {
+        let mut screening = Screening::new(self, scope);
         match &mut opening {
             Opening::Messages { prompts, outputs, .. } => {
                 screening.prompts(prompts).await;
@@ -60,23 +67,14 @@ impl Services {
             Opening::Call { input, .. } => screening.arguments(input),
             Opening::Regenerate(_) | Opening::Retry | Opening::Dismissal => {}
         }
-        let client_tools = match client_tools {
-            Some(tools) => Some(screening.client_tools(tools).await),
-            None => None,
-        };
-        if let Some(schema) = &mut output_schema {
-            screening.json(schema).await;
-        }
+        screening.extras(&mut extras).await;
         // A policy's change may leave no schema, and the answer must not then go unchecked.
-        let is_spoilt = output_schema.clone().is_some_and(|schema| OutputSchema::compile(schema).is_err());
-        let is_blocked = screening.is_denied()
-            || is_spoilt
-            || opening.prompts().iter().any(|prompt| is_blank(&prompt.text) && prompt.files.is_empty());
+        let is_spoilt = extras.output_schema.clone().is_some_and(|schema| OutputSchema::compile(schema).is_err());
+        let is_blocked = screening.is_denied() || is_spoilt || opening.prompts().iter().any(Prompt::is_empty);
         Screened {
             is_continuation: matches!(opening, Opening::Responses(..) | Opening::Retry),
             opening: (!is_blocked).then_some(opening),
-            client_tools,
-            output_schema,
+            extras,
             client_results: screening.client_results,
             interventions: screening.interventions,
         }
@@ -97,14 +95,20 @@ impl Services {
     }
 }
 
-impl Screening<'_> {
-    /// From then on, nothing more goes to a remote policy.
+impl<'a> Screening<'a> {
+    fn new(services: &'a Services, scope: &'a Scope) -> Self {
+        Self { services, scope, interventions: Vec::new(), client_results: Vec::new() }
+    }
+
+    /// From then on, nothing more goes to a remote policy. The denial of a call's result withholds only that result.
     fn is_denied(&self) -> bool {
-        self.interventions.iter().any(|intervention| intervention.action == Action::Deny)
+        self.interventions
+            .iter()
+            .any(|intervention| intervention.action == Action::Deny && intervention.tool_use_id.is_none())
     }
 
     async fn text(&mut self, text: &mut String) {
-        if !self.is_denied() {
+        if !text.is_empty() && !self.is_denied() {
             self.interventions
                 .extend(self.services.policies.review(Subject::Input(text), self.scope).await.interventions);
         }
@@ -121,16 +125,69 @@ impl Screening<'_> {
         self.interventions.extend(self.services.policies.moderate_json(Stage::Input, input));
     }
 
+    async fn extras(&mut self, Extras { client_tools, output_schema, terms }: &mut Extras) {
+        if let Some(tools) = client_tools {
+            *tools = self.client_tools(tools).await;
+        }
+        if let Some(schema) = output_schema {
+            self.json(schema).await;
+        }
+        if let Some(terms) = terms {
+            self.text(&mut terms.system).await;
+            self.text(&mut terms.instructions).await;
+        }
+    }
+
     async fn prompts(&mut self, prompts: &mut [Prompt]) {
-        for Prompt { text, page_context, files, .. } in prompts {
-            if !text.is_empty() {
-                self.text(text).await;
+        for several in prompts.chunks_mut(PROMPTS_AT_ONCE) {
+            if !self.is_denied() {
+                let screenings = several.iter_mut().map(|prompt| Self::new(self.services, self.scope).prompt(prompt));
+                let interventions = join_all(screenings.collect::<Vec<_>>()).await;
+                self.interventions.extend(interventions.into_iter().flatten());
             }
-            for file in files {
-                self.file(file).await;
-            }
-            if let Some(page_context) = page_context {
-                self.json(page_context).await;
+        }
+    }
+
+    async fn prompt(mut self, Prompt { text, page_context, files, answer, .. }: &mut Prompt) -> Vec<Intervened> {
+        self.text(text).await;
+        for file in files {
+            self.file(file).await;
+        }
+        if let Some(page_context) = page_context {
+            self.json(page_context).await;
+        }
+        self.answer(answer).await;
+        self.interventions
+    }
+
+    /// The caller may have made up any of it.
+    async fn answer(&mut self, messages: &mut [Message]) {
+        let mut calls = Vec::new();
+        for message in messages {
+            for block in &mut message.content {
+                match block {
+                    Block::Text(text) => self.text(text).await,
+                    Block::ToolUse(call) => {
+                        self.arguments(&json!([call.name, call.tool_use_id]));
+                        self.json(&mut call.input).await;
+                        if !call.input.is_object() {
+                            call.input = json!({});
+                        }
+                        calls.push(call.clone());
+                    }
+                    Block::ToolResult(result) if !self.is_denied() => {
+                        let Some(call) = calls.iter().rfind(|call| call.tool_use_id == result.tool_use_id) else {
+                            continue;
+                        };
+                        let Finished { result: left, interventions, .. } =
+                            self.client_result(call, result.text().into(), result.is_error()).await;
+                        self.interventions.extend(interventions);
+                        let files = result.files().cloned().map(ResultPart::File);
+                        (result.content, result.status) =
+                            (left.content.into_iter().chain(files).collect(), left.status);
+                    }
+                    _ => {}
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ClientTool, InterruptResponse, Response, files::RefusedFile};
+use super::{ClientTool, InterruptResponse, Response, Terms, files::RefusedFile};
 use crate::conversation::{OpenStep, Position, TurnKind};
 use crate::protocol::{
     Approver, Block, CallOutcome, Component, Context, EventId, Interrupt, Message, Metadata, Millis, Role, ToolResult,
@@ -41,6 +41,9 @@ pub struct State {
     /// The caller's own tools, which hold until that answer ends.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub client_tools: Vec<ClientTool>,
+    /// They hold until that answer ends, too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Box<Terms>>,
     /// The step that is paused, or that the running turn began with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
@@ -115,6 +118,10 @@ pub struct Approval {
 }
 
 impl State {
+    pub fn has_terms(&self, that: impl Fn(&Terms) -> bool) -> bool {
+        self.terms.as_deref().is_some_and(that)
+    }
+
     pub fn interrupts(&self) -> impl Iterator<Item = &Interrupt> {
         self.step.iter().flat_map(Step::interrupts)
     }

@@ -16,6 +16,8 @@ use crate::{
     tool::{Catalog, Mounted},
 };
 
+const NOBODY_TO_APPROVE: &str = "The call was refused: it needs approval, and this client has no way to give one.";
+
 pub enum StepEnd {
     ModelIsNext,
     DirectCallMade,
@@ -32,7 +34,8 @@ impl Turn {
             planned.into_iter().flatten().partition(|planned| planned.pauses());
 
         let has_side_effects = to_start.iter().any(PlannedCall::has_side_effects);
-        if has_side_effects && self.scope.session_id.is_some() && self.services.handing_over.is_cancelled() {
+        let can_hand_over = self.scope.session_id.is_some() && !self.state.has_terms(|terms| terms.ends_with_request);
+        if has_side_effects && can_hand_over && self.services.handing_over.is_cancelled() {
             return Err(Halt::HandOver);
         }
         let started = to_start.into_iter().filter_map(|planned| self.start_call(planned)).collect();
@@ -77,9 +80,13 @@ impl Turn {
 
     fn pass_rate_limit(&mut self, call: ToolUse) -> Option<ToolUse> {
         let now = self.services.clock.now();
-        let Err(denial) = self.services.tool_limit.admit(&mut self.state.tool_times, now, &call.tool_use_id) else {
-            return Some(call);
+        // A transient session lasts for one answer, and so would limit nothing.
+        let user_id = self.scope.context.user_id.as_ref().filter(|_| self.state.has_terms(|terms| terms.is_transient));
+        let admitted = match user_id {
+            Some(user_id) => self.services.tool_limit.admit_for_user(user_id, now, &call.tool_use_id),
+            None => self.services.tool_limit.admit(&mut self.state.tool_times, now, &call.tool_use_id),
         };
+        let Err(denial) = admitted else { return Some(call) };
         let why = denial.reason.clone();
         self.emit_interventions([denial]);
         self.refuse_call(Finished::refused(call, why));
@@ -95,6 +102,9 @@ impl Turn {
                 // A direct call cannot pause: its caller approves it beforehand or not at all.
                 if is_direct {
                     return self.refuse_call(Finished::declined(call, Some(reason)));
+                }
+                if self.state.has_terms(|terms| terms.refuses_approvals) {
+                    return self.refuse_call(Finished::refused(call, NOBODY_TO_APPROVE.into()));
                 }
                 self.interrupt(call, name, reason, approver);
             }

@@ -171,6 +171,9 @@ impl Turn {
 
     /// The server's tools, those that the caller has brought, and `recall` if it is of use.
     pub(super) async fn catalog(&self) -> Arc<Catalog> {
+        if self.state.has_terms(|terms| terms.withholds_tools) && !self.has_approved_calls() {
+            return Arc::default();
+        }
         let mut catalog = self.agent.tools_among(self.services.tools.catalog().await);
         if !self.state.client_tools.is_empty() {
             let define =
@@ -182,6 +185,10 @@ impl Turn {
             catalog = Arc::new(catalog.extended_by([Arc::new(recall)]));
         }
         catalog
+    }
+
+    fn has_approved_calls(&self) -> bool {
+        self.progress.step.iter().flat_map(|step| &step.calls).any(|call| call.approved.is_some())
     }
 
     /// Not as the only tool, since a model that is given none may take none.

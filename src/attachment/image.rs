@@ -143,3 +143,13 @@ fn scaled(image: DynamicImage, max_pixels: f64) -> DynamicImage {
     let image = if factor < 1.0 { image.thumbnail_exact(side(width), side(height)) } else { image };
     image.into_rgb8().into()
 }
+
+/// A fitted image needs no more fitting.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(content: &[u8]) {
+    // Larger ones only slow the search down.
+    let is_small = header(content).is_ok_and(|header| header.total_bytes() < 1 << 20);
+    if is_small && let Ok(Some(once)) = fitted(content) {
+        assert_eq!(fitted(&once).ok(), Some(None));
+    }
+}

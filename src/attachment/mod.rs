@@ -143,3 +143,14 @@ pub fn check_message<'a>(
     }
     Ok(())
 }
+
+/// Whatever is taken can be sent: an image within the services' limits, or UTF-8 text.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(content: &[u8]) {
+    let Ok(file) = identify(String::new(), "", Bytes::copy_from_slice(content)) else { return };
+    match file.info.kind() {
+        FileKind::Image => image::fuzz(content),
+        FileKind::Text => assert!(str::from_utf8(file.for_model()).is_ok_and(|text| !text.contains('\0'))),
+        _ => assert_eq!(file.for_model(), content),
+    }
+}

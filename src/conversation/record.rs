@@ -78,6 +78,10 @@ pub enum Beat {
     Prompt {
         message: String,
     },
+    /// A reply or results that came in the caller's history.
+    Supplied {
+        message: String,
+    },
     ModelCall,
     Reply {
         message: String,
@@ -129,6 +133,10 @@ impl TurnRecord {
         matches!(self.ending, Ending::Failed(_))
     }
 
+    pub fn has_paused(&self) -> bool {
+        self.ending == Ending::Stopped(StopReason::Interrupt)
+    }
+
     pub fn can_be_retried(&self) -> bool {
         self.kind != TurnKind::DirectCall
             && (self.has_failed() || self.ending == Ending::Stopped(StopReason::Cancelled))
@@ -141,6 +149,9 @@ impl Outline {
         let beat = match event {
             AgentEvent::MessageAdded { message } if message.is_prompt() => {
                 Beat::Prompt { message: message.tracking_id.clone() }
+            }
+            AgentEvent::MessageAdded { message } if message.is_supplied() => {
+                Beat::Supplied { message: message.tracking_id.clone() }
             }
             AgentEvent::MessageAdded { message } => return self.mark_kept(message),
             AgentEvent::BeforeModelCall if matches!(self.0.last(), Some(Beat::ModelCall)) => return,
@@ -187,6 +198,10 @@ impl Outline {
         self.0
             .iter()
             .filter_map(|beat| if let Beat::Intervention(intervention) = beat { Some(intervention) } else { None })
+    }
+
+    pub fn interrupts(&self) -> impl Iterator<Item = &Interrupt> {
+        self.0.iter().filter_map(|beat| if let Beat::Interrupt(interrupt) = beat { Some(interrupt) } else { None })
     }
 
     pub fn unkept_reply(&self) -> Option<&Arc<Message>> {

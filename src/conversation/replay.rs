@@ -13,6 +13,8 @@ use crate::protocol::{
 /// A message, with the results and components of its calls.
 #[derive(Clone)]
 struct Shown<'a> {
+    /// 0 for a step that is still open.
+    id: EventId,
     message: &'a Arc<Message>,
     results: Vec<&'a ToolResult>,
     components: &'a [Component],
@@ -32,9 +34,9 @@ impl Path {
         for (index, turn) in self.turns.iter().enumerate() {
             replay.start_turn(turn.id, turn.continues);
             if self.is_answered_elsewhere(index) {
-                question_of(turn).for_each(|beat| replay.play(beat));
+                replay.play_turn(turn, question_of(turn));
             } else {
-                turn.outline.0.iter().for_each(|beat| replay.play(beat));
+                replay.play_turn(turn, turn.outline.0.iter());
                 replay.end_turn(turn.id, &turn.ending, turn.usage, turn.output.clone());
             }
         }
@@ -81,12 +83,14 @@ impl<'a> Replay<'a> {
         let stored = path.nodes.iter().enumerate().map(|(index, node)| {
             let following = path.nodes.get(index + 1).into_iter().flat_map(|next| &next.message.content);
             Shown {
+                id: node.id,
                 message: &node.message,
                 results: following.filter_map(Block::as_result).collect(),
                 components: &node.components,
             }
         });
         let open = path.open_step.iter().map(|step| Shown {
+            id: 0,
             message: &step.message,
             results: step.results.iter().collect(),
             components: &step.components,
@@ -114,6 +118,21 @@ impl<'a> Replay<'a> {
         });
     }
 
+    /// A supplied history is stored in one turn, and each of its exchanges is drawn as a turn of its own.
+    fn play_turn<'b>(&mut self, turn: &TurnRecord, beats: impl Iterator<Item = &'b Beat>) {
+        let has_supplied = turn.outline.0.iter().any(|beat| matches!(beat, Beat::Supplied { .. }));
+        let last_prompt = turn.outline.0.iter().rfind(|beat| matches!(beat, Beat::Prompt { .. }));
+        for beat in beats {
+            if let (true, Beat::Prompt { message }) = (has_supplied, beat)
+                && let Some(shown) = self.by_tracking_id.get(message.as_str())
+            {
+                let is_last = matches!(last_prompt, Some(Beat::Prompt { message: last }) if last == message);
+                self.start_turn(if is_last { turn.id } else { shown.id }, None);
+            }
+            self.play(beat);
+        }
+    }
+
     /// A beat whose message is not on the path shows nothing.
     fn play(&mut self, beat: &Beat) {
         let find = |id: &String| self.by_tracking_id.get(id.as_str()).cloned();
@@ -121,6 +140,7 @@ impl<'a> Replay<'a> {
             Beat::Prompt { message } => find(message)
                 .into_iter()
                 .for_each(|shown| self.emit(AgentEvent::MessageAdded { message: shown.message.clone() })),
+            Beat::Supplied { message } => self.play_inferred(message),
             Beat::ModelCall => self.emit(AgentEvent::BeforeModelCall),
             Beat::Reply { message } => find(message).into_iter().for_each(|shown| self.play_reply(shown.message)),
             Beat::UnkeptReply { message } => self.play_reply(message),

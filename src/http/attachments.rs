@@ -60,8 +60,7 @@ fn split(bytes: &[u8]) -> Result<(Body, Result<Vec<Attachment>>)> {
     let Ok(Fields { attachments: Some(listed) }) = serde_json::from_slice(bytes) else {
         return Ok((Body::read(bytes)?, Ok(Vec::new())));
     };
-    let (before, rest) = bytes.split_at(listed.get().as_ptr().addr() - bytes.as_ptr().addr());
-    let mut body = Body::read(&[before, b"null", &rest[listed.get().len()..]].concat())?;
+    let mut body = Body::read_without(bytes, listed)?;
     let attachments = parse_raw("attachments", listed.get()).and_then(|listed: Tail<PostedAttachment>| {
         // One too many is enough for the refusal.
         let read = listed.items.into_iter().take(MAX_FILES + 1).map(|posted| match (posted.data, posted.file_id) {

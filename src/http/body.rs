@@ -9,7 +9,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     task::spawn_blocking,
@@ -114,6 +114,19 @@ impl BodyBudget {
         Err(ApiError::too_large(max_bytes))
     }
 
+    /// For a small request that is about to hold as much as a large one.
+    pub async fn enlarge(&self, share: &mut Share) -> Result<()> {
+        if share.large.is_none() {
+            share.large = Some(self.large_share(self.large_max_bytes).await?);
+        }
+        Ok(())
+    }
+
+    async fn large_share(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let permit = timeout(BODY_TIMEOUT, self.large.clone().acquire_many_owned(bytes as u32)).await;
+        permit.ok().and_then(std::result::Result::ok).ok_or_else(too_many_bodies)
+    }
+
     /// Says whether the body ended within `max_bytes`. It pays as its bytes come, so a slow sender holds little.
     async fn read_small(&self, chunks: &mut BodyDataStream, body: &mut Received, max_bytes: usize) -> Result<bool> {
         let keep = |chunk: &[u8]| {
@@ -130,8 +143,7 @@ impl BodyBudget {
 
     /// It waits for its whole share first: large bodies that each held a part could wait for each other for ever.
     async fn read_large(&self, chunks: &mut BodyDataStream, body: &mut Received, max_bytes: usize) -> Result<bool> {
-        let permit = timeout(BODY_TIMEOUT, self.large.clone().acquire_many_owned(max_bytes as u32)).await;
-        body.share.large = Some(permit.ok().and_then(std::result::Result::ok).ok_or_else(too_many_bodies)?);
+        body.share.large = Some(self.large_share(max_bytes).await?);
         body.bytes.reserve_exact(max_bytes - body.bytes.len());
         let began = Instant::now();
         while body.bytes.len() <= max_bytes {
@@ -212,6 +224,12 @@ impl Body {
             }
         }
         Ok(Self(body))
+    }
+
+    /// `large` is a value within `bytes`, which may be of any size. It becomes null.
+    pub fn read_without(bytes: &[u8], large: &RawValue) -> Result<Self> {
+        let (before, rest) = bytes.split_at(large.get().as_ptr().addr() - bytes.as_ptr().addr());
+        Self::read(&[before, b"null", &rest[large.get().len()..]].concat())
     }
 
     pub fn parse<T: DeserializeOwned + Validate>(&self) -> Result<T> {

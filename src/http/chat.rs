@@ -107,7 +107,7 @@ impl Api {
         };
         let (mut request, (client_tools, if_invalid, is_background, opening)) =
             self.turn_request(caller, headers, body, read).await?;
-        (request.client_tools, request.if_invalid) = (client_tools, if_invalid);
+        (request.extras.client_tools, request.if_invalid) = (client_tools, if_invalid);
         Ok((self.sessions.start(caller, request, &opening).await?, is_background))
     }
 

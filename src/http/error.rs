@@ -1,7 +1,7 @@
 //! Every refusal is JSON `{error, code}`. This is the one place where reasons get their statuses.
 
 use axum::{
-    Json,
+    Extension, Json,
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -17,7 +17,7 @@ use crate::{
 
 pub type Result<T> = std::result::Result<T, ApiError>;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Refusal)]
 pub struct ApiError {
@@ -29,15 +29,29 @@ pub struct ApiError {
     session_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     turn_id: Option<EventId>,
+    /// The field at fault, for a protocol that names it apart.
+    #[serde(skip)]
+    pub param: Option<&'static str>,
     #[serde(skip)]
     status: StatusCode,
     #[serde(skip)]
     retry_after_seconds: u32,
+    #[serde(skip)]
+    pub is_final: bool,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &str, error: impl Into<String>) -> Self {
-        Self { error: error.into(), code: code.into(), session_id: None, turn_id: None, status, retry_after_seconds: 1 }
+        Self {
+            error: error.into(),
+            code: code.into(),
+            session_id: None,
+            turn_id: None,
+            param: None,
+            status,
+            retry_after_seconds: 1,
+            is_final: false,
+        }
     }
 
     pub fn bad_request(error: impl Into<String>) -> Self {
@@ -107,6 +121,15 @@ impl ApiError {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 
+    pub fn about(self, param: &'static str) -> Self {
+        Self { param: Some(param), ..self }
+    }
+
+    /// Sending the request again could repeat a side effect.
+    pub fn final_one(self) -> Self {
+        Self { is_final: true, ..self }
+    }
+
     pub fn in_turn(self, session_id: String, turn_id: EventId) -> Self {
         Self { session_id: Some(session_id), turn_id: Some(turn_id), ..self }
     }
@@ -173,6 +196,6 @@ impl IntoResponse for ApiError {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))]),
             _ => None,
         };
-        (self.status, header, Json(self)).into_response()
+        (self.status, header, Extension(self.clone()), Json(self)).into_response()
     }
 }

@@ -6,10 +6,12 @@ use async_stream::try_stream;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{Stream, StreamExt, stream::BoxStream};
 use serde::Serialize;
+use serde_json::json;
 use tokio::task::yield_now;
 
 use super::{
     history::{PausedStep, turn_summary},
+    openai,
     sessions::SessionSummary,
 };
 use crate::{
@@ -120,14 +122,19 @@ fn messages<'a>(export: &'a Export, session: &'a StoredSession) -> Pieces<'a> {
 
 fn turns<'a>(export: &'a Export, session: &'a StoredSession) -> Pieces<'a> {
     let pieces = try_stream! {
-        let (mut last_id, mut separator) = (0, "");
+        let (mut last_id, mut separator, tree) = (0, "", export.sessions.tree(session));
+        let has_notes = export.in_line(tree.may_have_notes()).await?;
         loop {
             let records = export.turns_after(session, last_id).await?;
             let Some((newest, _)) = records.last() else { break };
             last_id = *newest;
             for record in records.into_iter().filter_map(|(_, record)| record) {
-                let alone = Path { turns: vec![record], ..Path::default() };
-                yield format!("{separator}{}", to_json(&turn_summary(&alone, 0)));
+                let note = if has_notes { export.in_line(tree.note(record.id)).await? } else { None };
+                let mut turn = json!(turn_summary(&Path { turns: vec![record], ..Path::default() }, 0));
+                if let Some(note) = note {
+                    turn["request"] = openai::exported_request(note);
+                }
+                yield format!("{separator}{turn}");
                 separator = ",";
             }
         }

@@ -19,6 +19,7 @@ mod history;
 mod jwt;
 mod key_set;
 mod mcp;
+mod openai;
 mod openapi;
 mod operations;
 mod page;
@@ -36,7 +37,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 pub use access::Access;
 use axum::{
     Router,
-    extract::Request,
+    extract::{Request, State},
     http::{HeaderName, HeaderValue, header},
     middleware::{self, Next},
     response::Response,
@@ -64,7 +65,7 @@ pub struct Api {
     last_trial_write: operations::LastTrialWrite,
 }
 
-type Shared = axum::extract::State<Arc<Api>>;
+type Shared = State<Arc<Api>>;
 
 fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
     let api = OpenApiRouter::new()
@@ -90,6 +91,7 @@ fn routes(has_page: bool) -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(ai_sdk::history))
         .routes(routes!(ai_sdk::resume))
         .routes(routes!(ag_ui::run))
+        .merge(openai::routes())
         .routes(routes!(operations::health))
         .routes(routes!(operations::api_health))
         .routes(routes!(operations::ready))
@@ -129,7 +131,7 @@ pub fn router(settings: &Settings, access: Access, sessions: Arc<Sessions>) -> R
     if let Some(origins) = &settings.access.cors_origins {
         router = router.layer(cors(origins));
     }
-    router.layer(middleware::from_fn(identify))
+    router.layer(middleware::from_fn_with_state(Arc::from(format!("{base_path}/v1/")), prepare))
 }
 
 fn cors(origins: &[String]) -> CorsLayer {
@@ -142,12 +144,19 @@ fn cors(origins: &[String]) -> CorsLayer {
         })
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([header::RETRY_AFTER, REQUEST_ID, HeaderName::from_static("x-vercel-ai-ui-message-stream")])
+        .expose_headers([
+            header::RETRY_AFTER,
+            REQUEST_ID,
+            openai::SHOULD_RETRY,
+            HeaderName::from_static("x-vercel-ai-ui-message-stream"),
+        ])
         .max_age(Duration::from_secs(600))
 }
 
-/// Gives each request an id, the caller's own if it sent one, for its log lines and its response.
-async fn identify(mut request: Request, next: Next) -> Response {
+/// Gives each request an id, the caller's own if it sent one, for its log lines and its response. Under
+/// `openai_path`, refusals get OpenAI's shape.
+async fn prepare(State(openai_path): State<Arc<str>>, mut request: Request, next: Next) -> Response {
+    let is_openai = request.uri().path().starts_with(&*openai_path);
     let sent =
         request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()).filter(|id| id.len() <= REQUEST_ID_MAX_BYTES);
     let request_id = sent.map_or_else(new_uuid, String::from);
@@ -155,5 +164,15 @@ async fn identify(mut request: Request, next: Next) -> Response {
     request.headers_mut().insert(REQUEST_ID, header.clone());
     let mut response = next.run(request).instrument(tracing::info_span!("request", request_id)).await;
     response.headers_mut().insert(REQUEST_ID, header);
-    response
+    if is_openai { openai::reshape_error(response) } else { response }
+}
+
+/// No body makes a protocol's reader panic.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(body: &[u8]) {
+    let body = crate::protocol::mend_surrogates(body);
+    openai::fuzz(&body);
+    if frontend::Envelope::read(&body, "id").is_ok() {
+        drop((<ai_sdk::Chunks as frontend::Chat>::read(&body), <ag_ui::Run as frontend::Chat>::read(&body)));
+    }
 }

@@ -34,19 +34,25 @@ pub async fn spec(State(api): Shared) -> Json<Value> {
         schemas[name]["anyOf"].as_array_mut().and_then(Vec::pop);
     }
 
-    let refusal = json!({
-        "description": "A refusal, or a turn that failed. 429 and 503 carry Retry-After",
-        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}},
-    });
+    schemas["OpenAiRefusal"] = super::openai::error_schema();
+
+    let refusal = |path: &str| {
+        let schema = format!("#/components/schemas/{}Refusal", if path.starts_with("/v1/") { "OpenAi" } else { "" });
+        json!({
+            "description": "A refusal, or a turn that failed. 429 and 503 carry Retry-After",
+            "content": {"application/json": {"schema": {"$ref": schema}}},
+        })
+    };
     let paths = spec["paths"].as_object_mut().expect("a description has paths");
     *paths = std::mem::take(paths).into_iter().map(|(path, item)| (path.replace("{*", "{"), item)).collect();
-    for operation in paths.values_mut().filter_map(Value::as_object_mut).flat_map(|item| item.values_mut()) {
+    let items = paths.iter_mut().filter_map(|(path, item)| Some((path, item.as_object_mut()?)));
+    for (path, operation) in items.flat_map(|(path, item)| item.values_mut().map(move |operation| (path, operation))) {
         if let Some(data) = operation.pointer_mut("/responses/200/content/text~1event-stream/schema") {
             *data = frame(data.take());
         }
         for class in ["4XX", "5XX"] {
             if operation["responses"][class].is_null() {
-                operation["responses"][class] = refusal.clone();
+                operation["responses"][class] = refusal(path);
             }
         }
     }

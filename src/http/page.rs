@@ -113,7 +113,31 @@ async fn embedded(path: &str, headers: &HeaderMap) -> Result<Response> {
     let Some(file) = Files::get(path) else { return Err(ApiError::no_route().await) };
     // The library knows this kind by a name that is obsolete.
     let media_type = if path.ends_with(".woff") { "font/woff" } else { file.metadata.mimetype() };
-    Ok(file_response(media_type, file.data.clone(), &file.metadata.sha256_hash(), headers))
+    let bytes = match str::from_utf8(&file.data) {
+        Ok(source) if path.ends_with(".js") && !path.starts_with("vendor/") => {
+            without_comments(source).into_bytes().into()
+        }
+        _ => file.data.clone(),
+    };
+    Ok(file_response(media_type, bytes, &file.metadata.sha256_hash(), headers))
+}
+
+/// The page has no build step, and its JSDoc is a sixth of the download. Only whole lines are blanked, so a browser's
+/// line numbers hold.
+fn without_comments(source: &str) -> String {
+    let mut is_in_block = false;
+    let lines = source.lines().map(|line| {
+        let (text, was_in_block) = (line.trim(), is_in_block);
+        let opens = text.starts_with("/**");
+        is_in_block = (was_in_block || opens) && !text.contains("*/");
+        let is_only_comment = opens && text.split_once("*/").is_none_or(|(_, code)| code.is_empty());
+        match text.split_once("*/") {
+            Some((_, code)) if was_in_block => code,
+            _ if was_in_block || is_only_comment || text.starts_with("//") => "",
+            _ => line,
+        }
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// A browser keeps the file and asks whether it has changed, so it never runs modules of two versions together.

@@ -36,6 +36,11 @@ pub trait View: Send + 'static {
 
     fn show(&mut self, batches: Vec<Batch>) -> impl Future<Output = Result<Bytes, Refusal>> + Send;
 
+    /// The stream is to end, though its turn has not.
+    fn is_over(&self) -> bool {
+        false
+    }
+
     /// The stream's last words. With `cut`, it ends before its turn does.
     fn end(&mut self, cut: Option<Refusal>) -> Bytes;
 }
@@ -55,7 +60,7 @@ pub fn respond(mut cursor: Option<Cursor>, mut view: impl View) -> Response {
         yield view.opening();
         let mut last_sent = Instant::now();
         let cut = loop {
-            let Some(cursor) = &mut cursor else { break None };
+            let (Some(cursor), false) = (&mut cursor, view.is_over()) else { break None };
             let shown = match timeout_at(last_sent + KEEP_ALIVE, cursor.next()).await {
                 Ok(Ok(batches)) => view.show(batches).await,
                 Ok(Err(Ended::Cut(why))) => Err(why),

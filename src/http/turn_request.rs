@@ -15,7 +15,7 @@ use super::{
     extract,
 };
 use crate::{
-    agent::{ClientTool, InterruptResponse, Opening, OutputSchema, Place, Prompt, Response},
+    agent::{ClientTool, Extras, InterruptResponse, Opening, OutputSchema, Place, Prompt, Response},
     attachment::Attachment,
     protocol::{Context, clip, is_blank, plain_text},
     session::{Caller, IfBusy, IfInvalid, TurnRequest},
@@ -204,7 +204,7 @@ impl Api {
                     if_busy,
                     context,
                     agent,
-                    output_schema,
+                    extras: Extras { output_schema, ..Extras::default() },
                     idempotency,
                     trail,
                     caller_token,

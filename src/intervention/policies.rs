@@ -21,6 +21,7 @@ const FAILED: &str = "The policy could not be applied.";
 
 pub struct Policies {
     pub attachments: Attachments,
+    pub reads_input: bool,
     policies: Vec<Arc<dyn Intervention>>,
     moderation: Option<Arc<Moderation>>,
     approval: Option<Arc<ApprovalPolicy>>,
@@ -69,13 +70,14 @@ impl Policies {
         policies.extend(Guardrail::new(settings).await.map(|policy| Arc::new(policy) as _));
         policies.extend(Webhook::new(&settings.policies).map(|policy| Arc::new(policy) as _));
         policies.extend(custom);
-        // No policy can read an image or a PDF, which would otherwise be a way around them.
-        let is_input_read =
+        let reads_input =
             policies.len() > usize::from(moderation.is_some() && !settings.policies.moderation_scope.input);
-        let attachments = if is_input_read { Attachments::Text } else { Attachments::All };
+        // No policy can read an image or a PDF, which would otherwise be a way around them.
+        let attachments = if reads_input { Attachments::Text } else { Attachments::All };
         let attachments = settings.policies.attachments.unwrap_or(attachments);
         policies.extend(approval.clone().map(|policy| policy as _));
-        Ok(Self { attachments, policies, moderation, approval, timeout: settings.policies.policy_timeout_ms, secrets })
+        let timeout = settings.policies.policy_timeout_ms;
+        Ok(Self { attachments, reads_input, policies, moderation, approval, timeout, secrets })
     }
 
     pub async fn review(&self, mut subject: Subject<'_>, scope: &Scope) -> Review {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use dashmap::DashMap;
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 
 use crate::{
@@ -13,6 +14,8 @@ use crate::{
 pub struct ToolLimit {
     max_calls: usize,
     window: Millis,
+    /// The times of each user's calls in transient sessions, on this node.
+    by_user: DashMap<String, Vec<Millis>>,
 }
 
 impl ToolLimit {
@@ -20,6 +23,7 @@ impl ToolLimit {
         Self {
             max_calls: settings.rate_limit_max_tool_calls,
             window: settings.rate_limit_window_ms.as_millis() as Millis,
+            by_user: DashMap::new(),
         }
     }
 
@@ -39,6 +43,14 @@ impl ToolLimit {
         );
         let tool_use_id = Some(tool_use_id.into());
         Err(Intervened { tool_use_id, ..Intervened::new("rate-limit", Stage::ToolCall, Action::Deny, reason) })
+    }
+
+    pub fn admit_for_user(&self, user_id: &str, now: Millis, tool_use_id: &str) -> Result<(), Intervened> {
+        self.admit(&mut self.by_user.entry(user_id.into()).or_default(), now, tool_use_id)
+    }
+
+    pub fn forget_idle_users(&self, now: Millis) {
+        self.by_user.retain(|_, times| times.last().is_some_and(|last| now - last <= self.window));
     }
 }
 

@@ -258,8 +258,12 @@ impl<'a> Repaired<'a> {
 
     fn unique_id(&mut self, id: &'a str) -> Cow<'a, str> {
         let mut id = Cow::from(id);
-        while !is_legal_call_id(&id) || !self.call_ids.insert(id.clone()) {
+        if !is_legal_call_id(&id) {
             id = fingerprint(&*id, 9).into();
+        }
+        // With the count, so that a thousand calls with one id do not each try every id before theirs.
+        while !self.call_ids.insert(id.clone()) {
+            id = fingerprint(&format!("{id} {}", self.call_ids.len()), 9).into();
         }
         id
     }

@@ -45,6 +45,9 @@ pub struct Metadata {
     /// The caller made this tool call, not the model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub direct: bool,
+    /// It came in a history that the caller supplied.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub supplied: bool,
     /// With `direct`: the id of the call that drew the form which this submits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<String>,
@@ -178,6 +181,10 @@ impl Message {
     /// The id that a front end gave it, or else its tracking id.
     pub fn id_for_clients(&self) -> &str {
         self.metadata.as_ref().and_then(|metadata| metadata.client_id.as_ref()).unwrap_or(&self.tracking_id)
+    }
+
+    pub fn is_supplied(&self) -> bool {
+        self.metadata.as_ref().is_some_and(|metadata| metadata.supplied)
     }
 
     pub fn is_direct_call(&self) -> bool {

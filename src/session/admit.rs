@@ -70,7 +70,8 @@ impl Sessions {
             if opening.prompts().iter().any(|prompt| !prompt.attachments.is_empty()) {
                 // Decoding is costly, so it counts as a turn. It comes before a cancel, since it may be refused.
                 admission.meter(&found.state)?;
-                Box::pin(admission.files.fill(self, found.session.as_ref(), &mut opening)).await?;
+                let is_supplied = admission.request.extras.terms.is_some();
+                Box::pin(admission.files.fill(self, found.session.as_ref(), &mut opening, is_supplied)).await?;
             }
             if !found.is_free() {
                 admission.meet_busy(&found).await?;
@@ -268,12 +269,7 @@ impl<'a> Admission<'a> {
             return screened.clone();
         }
         let scope = Scope { session_id: Some(self.session_id.clone()), context: state.context.clone() };
-        let client_tools = self.request.client_tools.as_deref();
-        let screened = self
-            .sessions
-            .services
-            .screen(opening.clone(), client_tools, self.request.output_schema.clone(), state, &scope)
-            .await;
+        let screened = self.sessions.services.screen(opening.clone(), self.request.extras.clone(), state, &scope).await;
         self.screened.insert((opening.clone(), screened)).1.clone()
     }
 }

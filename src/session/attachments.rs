@@ -20,6 +20,7 @@ impl Prepared {
         sessions: &Sessions,
         session: Option<&StoredSession>,
         opening: &mut Opening,
+        is_supplied: bool,
     ) -> Result<(), Refusal> {
         let Opening::Messages { prompts, .. } = opening else { return Ok(()) };
         let count = prompts.len();
@@ -27,7 +28,7 @@ impl Prepared {
             match self.fill_one(sessions, session, &mut prompt).await {
                 Ok(()) => prompts.push(prompt),
                 // A front end posts a refused message again with each later one.
-                Err(Refusal::File(FileError::Unsupported(..))) if index + 1 < count => {}
+                Err(Refusal::File(FileError::Unsupported(..))) if index + 1 < count && !is_supplied => {}
                 Err(refusal) => return Err(refusal),
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Cursor, Refusal, Sessions, Started, TurnRequest, branch::Fork, runner::Runner, sent, slots::Slot};
+use super::{Cursor, Refusal, Sessions, Started, TurnRequest, branch::Fork, notes, runner::Runner, sent, slots::Slot};
 use crate::{
     agent::{Agent, Base, History, Opening, Screened, State, Turn},
     conversation::TurnKind,
@@ -55,14 +55,27 @@ impl Beginning<'_> {
         let key = session.map_or_else(new_key, |session| session.overview.key);
         let secret = session.map_or_else(new_secret, |session| session.secret.clone());
         let is_requested = screened.opening != Some(Opening::Dismissal);
+        let mut labels = Vec::new();
+        if is_requested {
+            labels = sent::labels(&secret, turn_id, self.opening, &screened);
+            match &request.note {
+                Some(note) => labels.extend(notes::labels(turn_id, note, &screened)),
+                // A conversation of responses goes on through another route, so deleting those must now spare it.
+                None if self.state.terms.is_some() && request.extras.terms.is_none() => {
+                    labels.push(notes::needed_by(turn_id))
+                }
+                None => {}
+            }
+        }
         let begin = Begin {
+            is_transient: request.extras.terms.as_ref().is_some_and(|terms| terms.is_transient),
             session_id: session_id.clone(),
             previous_turn: session.map(|session| session.turn),
             owner: self.state.context.user_id.clone(),
             secret: secret.clone(),
             title: title(&screened),
             idempotency: request.idempotency.clone().filter(|_| is_requested),
-            labels: if is_requested { sent::labels(&secret, turn_id, self.opening, &screened) } else { Vec::new() },
+            labels,
         };
         let history = match session {
             Some(session) => sessions.history(self.agent, session, base.position.message, self.opening.kind()).await?,

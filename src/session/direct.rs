@@ -40,7 +40,7 @@ impl Sessions {
         self.turn_limit.admit(state.context.user_id.as_ref()).map_err(Refusal::RateLimited)?;
         let scope = Scope { session_id: None, context: state.context.clone() };
         let (screened, _holds_up_drain) =
-            self.ahead_of_drain(self.services.screen(call, None, None, &state, &scope)).await?;
+            self.ahead_of_drain(self.services.screen(call, Default::default(), &state, &scope)).await?;
         let services = self.services.clone();
         let turn = Turn::new(services.clone(), agent, None, 1, state, History::default(), &request.trail.parent);
         let turn = turn.with_caller_token(request.caller_token);

@@ -25,6 +25,8 @@ struct Reloaded {
     /// If not, nobody knows what the turn has done, so it must not go on.
     is_whole: bool,
     has_agent: bool,
+    /// Its request has gone with its process, and the client may have sent it again.
+    is_abandoned: bool,
 }
 
 impl Sessions {
@@ -39,7 +41,11 @@ impl Sessions {
                 deaths = claim.deaths,
                 "Taking over a turn that was handed over, or whose lease ran out"
             );
-            let Some(Reloaded { turn, is_whole, has_agent }) = runner.reload().await else { return };
+            let Some(Reloaded { turn, is_whole, has_agent, is_abandoned }) = runner.reload().await else { return };
+            if is_abandoned {
+                runner.close_when_possible(turn, Halt::Cancelled).await;
+                return runner.sessions.discard_if_over(&claim.session_id, claim.turn).await;
+            }
             match reason_to_stop(&claim, is_whole, has_agent) {
                 Some(halt) => runner.close_when_possible(turn, halt).await,
                 None => runner.run(turn).await,
@@ -120,6 +126,7 @@ impl Runner {
         // Without its own, the turn is only closed, which any agent can do.
         let (has_agent, agent) = (agent.is_some(), agent.unwrap_or_else(|| agents.default_agent()));
         let history = self.unless_damaged(sessions.history(&agent, &session, base.message, kind).await)?;
+        let is_abandoned = state.as_ref().is_some_and(|state| state.has_terms(|terms| terms.ends_with_request));
         let has_start = state.is_some() && history.is_some();
 
         let (state, history) = (State { base: Some(base), ..state.unwrap_or_default() }, history.unwrap_or_default());
@@ -130,7 +137,7 @@ impl Runner {
         if !has_events {
             log_damage(&self.session_id, "events", "an event of the running turn is missing or cannot be read");
         }
-        Ok(Some(Reloaded { turn, is_whole: has_start && has_events, has_agent }))
+        Ok(Some(Reloaded { turn, is_whole: has_start && has_events, has_agent, is_abandoned }))
     }
 
     async fn replay_events(&self, turn: &mut Turn) -> Result<(), StoreError> {

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Cursor, Refusal, Sessions};
 use crate::{
-    agent::{ClientTool, Opening},
+    agent::{Extras, Opening},
     conversation::TurnKind,
     protocol::{Context, EventId},
     store::{Idempotency, Key, StoredSession},
@@ -22,10 +22,9 @@ pub struct TurnRequest {
     pub if_invalid: IfInvalid,
     pub context: Option<Context>,
     pub agent: Option<String>,
-    /// It is known to compile.
-    pub output_schema: Option<Value>,
-    /// Absent in a continuation, which keeps those of the turn that it continues.
-    pub client_tools: Option<Vec<ClientTool>>,
+    pub extras: Extras,
+    /// For a view that has to describe the request whenever the turn is read.
+    pub note: Option<Value>,
     pub idempotency: Option<Idempotency>,
     pub trail: Trail,
     pub caller_token: Option<CallerToken>,

@@ -107,7 +107,7 @@ impl Runner {
     }
 
     /// Stores what the turn emits, until the turn is gone.
-    pub(super) async fn store_events(&mut self, outbox: &OutboxReader) -> Result<(), Broken> {
+    async fn store_events(&mut self, outbox: &OutboxReader) -> Result<(), Broken> {
         while let Some(parcel) = outbox.next_burst(BURST_GAP).await {
             let write = self.pack(parcel, None);
             self.store_patiently(&write).await?;

@@ -72,6 +72,7 @@ impl Sessions {
             watched.retain(|live| live.runner().is_none() && live.has_events());
             self.catch_up(&watched).await.ok();
             self.turn_limit.forget_idle_users();
+            self.services.tool_limit.forget_idle_users(self.services.clock.now());
         }
     }
 

@@ -36,7 +36,7 @@ pub trait Store: Send + Sync {
     /// The turn that an idempotency key started, while its events are kept.
     async fn find_keyed(&self, key: &str) -> Result<Option<KeyedTurn>>;
 
-    /// Newest activity first.
+    /// Newest activity first. It leaves out transient sessions.
     async fn list(&self, filter: &Filter) -> Result<Vec<Overview>>;
 
     /// Which of these sessions hold all their words, in the text of any messages. It may answer for only the first few.
@@ -70,6 +70,8 @@ pub trait Store: Send + Sync {
     async fn turn_records_after(&self, session: Key, after: EventId) -> Result<Vec<(EventId, String)>>;
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>>;
+
+    async fn remove_label(&self, session: Key, name: &str, turn: EventId) -> Result<()>;
 
     /// The summary whose last message is the newest up to `last`, on any branch, with that message.
     async fn summary_up_to(&self, session: Key, last: EventId) -> Result<Option<(EventId, String)>>;
@@ -115,6 +117,11 @@ pub trait Store: Send + Sync {
     async fn rename(&self, session: Key, title: &str) -> Result<()>;
 
     async fn delete(&self, session: Key) -> Result<()>;
+
+    /// Deletes a transient session, which need not reach the disk at once: it would expire anyway.
+    async fn discard(&self, session: Key) -> Result<()> {
+        self.delete(session).await
+    }
 
     /// Deletes some of a user's sessions, and gives their keys: none once there are no more.
     async fn delete_owned(&self, owner: &str) -> Result<Vec<Key>>;
@@ -415,8 +422,10 @@ pub struct Write {
 #[derive(Default)]
 pub struct Begin {
     pub session_id: String,
-    /// `None` creates the session, with `owner` and `secret`.
+    /// `None` creates the session, with `is_transient`, `owner` and `secret`.
     pub previous_turn: Option<EventId>,
+    /// It is in no list, and expires with the events of its last turn.
+    pub is_transient: bool,
     pub owner: Option<String>,
     pub secret: Vec<u8>,
     /// Used if the session has none yet.

@@ -61,6 +61,10 @@ impl Catalog {
         catalog.extended_by(clients.cloned())
     }
 
+    pub fn only_reads(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|tool| tool.definition.is_read_only)
+    }
+
     /// Any of `tools` whose name is taken is left out.
     pub fn extended_by(&self, tools: impl IntoIterator<Item = Arc<Definition>>) -> Self {
         let mut catalog = Self(self.0.clone());

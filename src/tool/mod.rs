@@ -24,6 +24,8 @@ pub use effort::is_quick_to_check;
 pub use file::variables::{Variables, Within};
 pub use filter::matches;
 pub use mistakes::describe_mistakes;
+#[cfg(any(test, fuzzing))]
+pub use openapi::fuzz as fuzz_openapi;
 use parking_lot::Mutex;
 pub use registry::Registry;
 use schemars::JsonSchema;

@@ -98,6 +98,13 @@ mod model {
     mod schemas;
 }
 
+/// Rejoin behind OpenAI's API.
+mod openai {
+    mod completions;
+    mod refusals;
+    mod responses;
+}
+
 mod operations {
     mod bodies;
     mod bounds;

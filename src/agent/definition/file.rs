@@ -157,3 +157,15 @@ fn names(value: &Value) -> Result<Vec<String>, String> {
         one => Ok(text(one)?.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()),
     }
 }
+
+/// The prompt is the end of the file, and a file's mistake is on one of its lines.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let Ok((front_matter, prompt)) = split(&text) else { return };
+    assert!(text.starts_with(front_matter) && text.ends_with(prompt));
+    SystemPrompt::with_placeholders(prompt).filled(&Default::default(), 0);
+    if let Err((line, _)) = parse(front_matter) {
+        assert!(line <= text.lines().count());
+    }
+}

@@ -7,6 +7,8 @@ mod prompt;
 
 use std::sync::Arc;
 
+#[cfg(any(test, fuzzing))]
+pub use file::fuzz as fuzz_file;
 pub use folder::Agents;
 use prompt::SystemPrompt;
 
@@ -32,7 +34,7 @@ pub struct Agent {
     /// The server's, with the agent's own changes.
     pub settings: ModelSettings,
     pub(super) prompt: SystemPrompt,
-    pub(super) output_schema: Option<Arc<OutputSchema>>,
+    pub output_schema: Option<Arc<OutputSchema>>,
     /// The keys in its file.
     pub secrets: Arc<Secrets>,
     /// Patterns, with the file and line that has them. `None` allows every tool.

@@ -73,6 +73,10 @@ impl Turn {
         }
         let next = guesses.untried.get_or_insert_with(|| self.files.guesses(&kinds_named)).pop_front();
         self.take_back_file_guess(guesses);
+        if next.is_some() {
+            let problem = self.agent.redact(error.message.clone(), &self.services.secrets);
+            tracing::warn!(problem, "The model may have refused a file, so it is asked without");
+        }
         next.map(|files| self.leave_out_files(files, guesses)).is_some()
     }
 

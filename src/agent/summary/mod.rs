@@ -48,8 +48,16 @@ impl Turn {
         let (history, job) = (&self.progress.history, self.summary_job());
         let summary_bytes = history.summary.as_ref().map_or(0, |summary| summary.text.len());
         let is_near_limit = || self.sent.fixed_bytes + summary_bytes + history.bytes() >= job.limit_bytes / 4 * 3;
-        let may_summarise = self.agent.settings.history_max_messages.is_none() && self.progress.step.is_none();
+        let may_summarise = self.agent.settings.history_max_messages.is_none()
+            && self.progress.step.is_none()
+            && !self.has_supplied_history();
         (may_summarise && (history.has_gap() || is_near_limit())).then_some(job)
+    }
+
+    /// Its caller will supply it again, in another session, so a summary would never be read.
+    fn has_supplied_history(&self) -> bool {
+        let starts_with_it = self.state.base.is_some_and(|base| base.message == 0);
+        self.state.has_terms(|terms| terms.is_transient || starts_with_it)
     }
 
     /// Summarises all before the current turn, while the user waits. Says whether that was done.

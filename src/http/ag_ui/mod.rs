@@ -17,7 +17,7 @@ use super::{
     Api, Shared,
     error::Result,
     files::FileUrls,
-    frontend::{self, FrontEnd, Posted, Submitted},
+    frontend::{self, Chat, FrontEnd, Posted, Submitted},
 };
 use crate::{
     protocol::{Done, Event, StopReason, TurnStart},
@@ -25,14 +25,16 @@ use crate::{
     store::Key,
 };
 
-impl FrontEnd for Run {
+impl Chat for Run {
     const SESSION_FIELD: &str = "threadId";
     type Extra = RunInput;
 
     fn read(body: &[u8]) -> Result<(Posted, RunInput)> {
         request::read(body)
     }
+}
 
+impl FrontEnd for Run {
     fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
         self.push(event, out);
     }

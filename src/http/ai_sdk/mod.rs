@@ -12,7 +12,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use chunks::Chunks;
+pub(super) use chunks::Chunks;
 use request::AiSdkRequest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,7 +23,7 @@ use super::{
     error::{ApiError, Result},
     extract::{Query, Segment, parameter},
     files::FileUrls,
-    frontend::{self, FrontEnd, Posted, Submitted, answer_id},
+    frontend::{self, Chat, FrontEnd, Posted, Submitted, answer_id},
 };
 use crate::{
     conversation::TurnKind,
@@ -33,15 +33,18 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 
-impl FrontEnd for Chunks {
+impl Chat for Chunks {
     const SESSION_FIELD: &str = "id";
-    const TRAILER: &str = "data: [DONE]\n\n";
     /// The id of the message that the request continues.
     type Extra = Option<String>;
 
     fn read(body: &[u8]) -> Result<(Posted, Self::Extra)> {
         request::read(body)
     }
+}
+
+impl FrontEnd for Chunks {
+    const TRAILER: &str = "data: [DONE]\n\n";
 
     fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
         self.push(event, out);

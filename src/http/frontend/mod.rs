@@ -1,4 +1,4 @@
-//! What the views for other protocols share. A protocol is three functions: see [`FrontEnd`].
+//! What the views for other protocols share. See [`FrontEnd`] and [`Chat`].
 
 mod content;
 mod intent;
@@ -30,27 +30,47 @@ use crate::{
 pub const HISTORY_PAGE: PageSize = PageSize { messages: 10_000, bytes: 16 << 20 };
 const ANSWER_PREFIX: &str = "turn-";
 
+/// A protocol's view of the log.
 pub trait FrontEnd: Send + 'static {
-    /// The body's field that names the session.
-    const SESSION_FIELD: &str;
     /// Follows a stream's last chunk.
     const TRAILER: &str = "";
-    /// What the protocol needs of a request to draw its answer.
-    type Extra: Send + 'static;
 
-    /// From a request to what it asks for.
-    fn read(body: &[u8]) -> Result<(Posted, Self::Extra)>;
-
-    /// From an event to the protocol's chunks.
+    /// From an event to the protocol's chunks. A stream that is cut short ends with an error of the turn 0.
     fn translate(&mut self, event: Event, out: &mut Vec<Value>);
 
+    /// From a chunk to its frame. The AI SDK and AG-UI reject null where a field may be absent.
+    fn frame(mut chunk: Value) -> String {
+        if let Some(fields) = chunk.as_object_mut() {
+            fields.retain(|name, value| name == "output" || !value.is_null());
+        }
+        format!("data: {chunk}\n\n")
+    }
+
+    /// It can show no more, though the turn may go on.
+    fn is_over(&self) -> bool {
+        false
+    }
+
     /// From the events of a path to the protocol's messages: what a client has after the chunks of those events.
-    fn history(session: Key, events: Vec<Event>, urls: &FileUrls) -> Vec<Value>;
+    fn history(_session: Key, _events: Vec<Event>, _urls: &FileUrls) -> Vec<Value> {
+        Vec::new()
+    }
 
     /// If translating this event needs the conversation so far, and the view lacks it: where to put it.
     fn needs_history(&mut self, _: &Event) -> Option<&mut Option<Vec<Value>>> {
         None
     }
+}
+
+/// A front end whose requests name a session, and post the conversation as the client has it.
+pub trait Chat: FrontEnd {
+    /// The body's field that names the session.
+    const SESSION_FIELD: &str;
+    /// What the protocol needs of a request to draw its answer.
+    type Extra: Send + 'static;
+
+    /// From a request to what it asks for.
+    fn read(body: &[u8]) -> Result<(Posted, Self::Extra)>;
 }
 
 /// Names the answer that began in a turn. The key sets it apart from those of an earlier session with the same id.
@@ -64,7 +84,7 @@ fn turn_named_by(session: Key, id: &str) -> Option<EventId> {
     id.starts_with(&answer_id(session, turn)).then_some(turn)
 }
 
-pub struct Submitted<F: FrontEnd> {
+pub struct Submitted<F: Chat> {
     pub session_id: String,
     pub posted: Posted,
     pub extra: F::Extra,
@@ -74,11 +94,7 @@ pub struct Submitted<F: FrontEnd> {
 
 impl Api {
     /// Reads a front end's request, and starts the turn that it asks for.
-    pub(super) async fn submit<F: FrontEnd>(
-        self: &Arc<Self>,
-        caller: &Caller,
-        request: Request,
-    ) -> Result<Submitted<F>> {
+    pub(super) async fn submit<F: Chat>(self: &Arc<Self>, caller: &Caller, request: Request) -> Result<Submitted<F>> {
         let headers = request.headers().clone();
         let received = self.bodies.receive(request, self.bodies.large_max_bytes).await?;
         let read = |bytes: &[u8]| Ok((Envelope::read(bytes, F::SESSION_FIELD)?, F::read(bytes)));
@@ -101,7 +117,7 @@ impl Api {
                 *content = Err(Unusable::File(error));
             }
         }
-        request.client_tools = Some(posted.client_tools.clone());
+        request.extras.client_tools = Some(posted.client_tools.clone());
         let key = match &posted.run_key {
             Some(run) => Some(caller.scoped(&format!("\n{run}"))),
             None => request.idempotency.map(|keyed| keyed.key),

@@ -60,11 +60,7 @@ impl<F: FrontEnd> Translated<F> {
     fn frames(&mut self, events: impl IntoIterator<Item = Event>) -> String {
         let mut chunks = Vec::new();
         events.into_iter().for_each(|event| self.front_end.translate(event, &mut chunks));
-        // Both clients reject null where a field may be absent.
-        for fields in chunks.iter_mut().filter_map(Value::as_object_mut) {
-            fields.retain(|name, value| name == "output" || !value.is_null());
-        }
-        chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).collect()
+        chunks.into_iter().map(F::frame).collect()
     }
 
     async fn supply_history(&mut self, event: &Event) -> Result<(), Refusal> {
@@ -94,6 +90,10 @@ impl<F: FrontEnd> View for Translated<F> {
             frames += &self.frames([event]);
         }
         Ok(frames.into())
+    }
+
+    fn is_over(&self) -> bool {
+        self.front_end.is_over()
     }
 
     /// These clients take a stream that merely ends for a success.

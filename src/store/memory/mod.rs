@@ -184,6 +184,9 @@ impl Memory {
         if let Some(Some(key)) = self.change(ended.1, |session| session.forget_turn(ended.2)) {
             index.keyed.remove(&key);
         }
+        if self.sessions.get(&ended.1).is_some_and(|session| session.is_transient && session.turns.is_empty()) {
+            self.remove(index, ended.1);
+        }
     }
 
     fn remove(&self, index: &mut Index, key: Key) {
@@ -213,7 +216,7 @@ impl Store for Memory {
     async fn list(&self, Filter { owner, status, before: (at, key), limit }: &Filter) -> Result<Vec<Overview>> {
         let index = self.index.lock();
         let listings = index.activity.range((owner.clone(), Millis::MIN, Key::MIN)..(owner.clone(), *at, *key)).rev();
-        let sessions = listings.filter_map(|(.., key)| self.sessions.get(key));
+        let sessions = listings.filter_map(|(.., key)| self.sessions.get(key)).filter(|session| !session.is_transient);
         let wanted = sessions.filter(|session| status.is_none_or(|status| status == session.stored.overview.status));
         Ok(wanted.take(*limit).map(|session| session.stored.overview.clone()).collect())
     }
@@ -255,6 +258,11 @@ impl Store for Memory {
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
         self.read_tree(session, |tree| tree.labels(names))
+    }
+
+    async fn remove_label(&self, session: Key, name: &str, turn: EventId) -> Result<()> {
+        self.change(session, |session| session.tree.remove_label(name, turn));
+        Ok(())
     }
 
     async fn summary_up_to(&self, session: Key, last: EventId) -> Result<Option<(EventId, String)>> {

@@ -16,6 +16,7 @@ pub struct Session {
     pub stored: StoredSession,
     pub token: i64,
     pub is_cancelled: bool,
+    pub is_transient: bool,
     /// Those whose events are kept.
     pub turns: VecDeque<KeptTurn>,
     pub log: Log,
@@ -48,6 +49,7 @@ impl Session {
             },
             token: 0,
             is_cancelled: false,
+            is_transient: begin.is_transient,
             turns: VecDeque::new(),
             log: Log::default(),
             tree: Tree::default(),

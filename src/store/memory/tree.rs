@@ -56,6 +56,11 @@ impl Tree {
         self.bytes
     }
 
+    pub fn remove_label(&mut self, name: &str, turn: EventId) {
+        let at = self.labels.iter().position(|label| label.name == name && label.turn == turn);
+        self.bytes -= at.and_then(|at| self.labels.remove(at)).map_or(0, |label| label_weight(&label));
+    }
+
     pub fn add_labels(&mut self, labels: &[Label]) {
         self.bytes += labels.iter().map(label_weight).sum::<usize>();
         self.labels.extend(labels.iter().cloned());

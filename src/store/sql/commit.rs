@@ -113,6 +113,7 @@ impl Database {
                     text(&begin.session_id),
                     Text(begin.owner.as_deref()),
                     Blob(&begin.secret),
+                    Int(begin.is_transient.into()),
                 ]),
                 Some(previous) => known.push([key, token, title, state, at, Int(previous), Int(write.turn)]),
             }
@@ -120,9 +121,9 @@ impl Database {
         let lease_end = &self.lease_end;
         let create = format!(
             "INSERT INTO sessions (key, lease_token, title, state, created_at, updated_at, id, owner, secret,
-                 status, turn_id, lease_until)
+                 transient, status, turn_id, lease_until)
              SELECT column1, column2, column3, column4, column5, column5, column6, column7, column8,
-                 'running', 1, {lease_end}
+                 column9, 'running', 1, {lease_end}
              FROM {{rows}} WHERE true ON CONFLICT DO NOTHING"
         );
         connection.execute_rows(&create, &new).await?;

@@ -166,7 +166,7 @@ impl Store for Sql {
             Some(status) => format!("AND status <> 'idle' AND status = '{}'", status_name(*status)),
         };
         let sql = format!(
-            "SELECT {OVERVIEW} FROM sessions WHERE (updated_at, key) < ($1, $2) {by_owner} {by_status}
+            "SELECT {OVERVIEW} FROM sessions WHERE (updated_at, key) < ($1, $2) AND transient = 0 {by_owner} {by_status}
              ORDER BY updated_at DESC, key DESC LIMIT $3"
         );
         Ok(self.read(&sql, &args).await?.into_iter().map(overview).collect())
@@ -212,6 +212,13 @@ impl Store for Sql {
 
     async fn labels(&self, session: Key, names: &[String]) -> Result<Vec<Label>> {
         self.read_labels(session, names).await
+    }
+
+    async fn remove_label(&self, session: Key, name: &str, turn: EventId) -> Result<()> {
+        let sql = "DELETE FROM labels WHERE session_key = $1 AND name = $2 AND turn_id = $3";
+        self.database.changer().get().await?.execute(sql, &[Int(session), text(name), Int(turn)]).await?;
+        self.database.wipe_soon();
+        Ok(())
     }
 
     async fn summary_up_to(&self, session: Key, last: EventId) -> Result<Option<(EventId, String)>> {
@@ -310,6 +317,10 @@ impl Store for Sql {
         // A task of its own, so that a caller who hangs up does not break off a statement.
         let database = self.database.clone();
         tokio::spawn(async move { database.delete(session).await }).await.map_err(|_| sqlx::Error::PoolClosed)?
+    }
+
+    async fn discard(&self, session: Key) -> Result<()> {
+        self.database.hide_sessions("$1", &[Int(session)]).await.map(drop)
     }
 
     async fn delete_owned(&self, owner: &str) -> Result<Vec<Key>> {

@@ -18,6 +18,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/postgres/0003_summaries_and_usage.sql"),
     include_str!("migrations/postgres/0004_files.sql"),
     include_str!("migrations/postgres/0005_search_and_feedback.sql"),
+    include_str!("migrations/postgres/0006_transient_sessions.sql"),
 ];
 
 /// A payload is words of `kind:session:event`, with commas between. The kinds are those of `read`.

@@ -3,6 +3,8 @@
 //! Every commit here removes only a portion, so that other sessions' writes get in between. A deleted session first
 //! loses its own row, which hides it and fences off its writer. `deleted_sessions` lists it until the rest is gone.
 
+use std::time::Duration;
+
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -88,14 +90,15 @@ impl Database {
     }
 
     pub async fn expire(&self) -> Result<Expired> {
-        let has_more_events = self.expire_events(self.clock.now() - self.retention.as_millis() as Millis).await?;
-        let sessions = match self.session_ttl {
-            Some(ttl) => self.expire_sessions(self.clock.now() - ttl.as_millis() as Millis).await?,
-            None => Vec::new(),
-        };
+        let ago = |time: Duration| self.clock.now() - time.as_millis() as Millis;
+        let mut sessions = self.expire_sessions("AND transient = 1", ago(self.retention)).await?;
+        let has_more_events = self.expire_events(ago(self.retention)).await?;
+        if let Some(ttl) = self.session_ttl {
+            sessions.extend(self.expire_sessions("", ago(ttl)).await?);
+        }
         let has_more = [
             has_more_events,
-            self.sweep_any().await?,
+            self.sweep_up_to(Key::MAX).await?,
             self.add_up_calls().await?,
             self.end_erasure().await?,
             self.fold_messages().await?,
@@ -104,10 +107,20 @@ impl Database {
         Ok(Expired { has_more: has_more.contains(&true), sessions })
     }
 
-    /// Removes some of the contents of any deleted sessions. Says whether more may be left.
-    pub(super) async fn sweep_any(&self) -> Result<bool> {
-        let sql = format!("SELECT session_key FROM deleted_sessions ORDER BY session_key LIMIT {MAX_ROWS}");
-        let deleted: Vec<(Key,)> = self.readers.get().await?.fetch(&sql, &[]).await?;
+    /// It does not wait for sessions that are made meanwhile, since completions are made and deleted all the time.
+    pub(super) async fn sweep_all_so_far(&self) -> Result<()> {
+        let sql = "SELECT coalesce(max(session_key), 0) FROM deleted_sessions";
+        let (newest,) = self.readers.get().await?.fetch(sql, &[]).await?.pop().unwrap_or_default();
+        while self.sweep_up_to(newest).await? {}
+        Ok(())
+    }
+
+    /// Removes some of the contents of the deleted sessions up to that key. Says whether more may be left.
+    async fn sweep_up_to(&self, newest: Key) -> Result<bool> {
+        let sql = format!(
+            "SELECT session_key FROM deleted_sessions WHERE session_key <= $1 ORDER BY session_key LIMIT {MAX_ROWS}"
+        );
+        let deleted: Vec<(Key,)> = self.readers.get().await?.fetch(&sql, &[Int(newest)]).await?;
         let deleted: Vec<_> = deleted.into_iter().map(|(session,)| session).collect();
         if !deleted.is_empty() {
             self.sweep_portion(&deleted).await?;
@@ -136,9 +149,10 @@ impl Database {
         self.notify(connection, &format!("deleted:{session}:0")).await
     }
 
-    async fn expire_sessions(&self, idle_since: Millis) -> Result<Vec<Key>> {
+    async fn expire_sessions(&self, condition: &str, idle_since: Millis) -> Result<Vec<Key>> {
         let idle = format!(
-            "SELECT key FROM sessions WHERE updated_at <= $1 AND status <> 'running' ORDER BY updated_at LIMIT {MAX_ROWS} {}",
+            "SELECT key FROM sessions WHERE updated_at <= $1 AND status <> 'running' {condition}
+             ORDER BY updated_at LIMIT {MAX_ROWS} {}",
             self.skip_locked()
         );
         self.hide_sessions(&idle, &[Int(idle_since)]).await

@@ -20,6 +20,7 @@ pub const MIGRATIONS: &[&str] = &[
     include_str!("migrations/sqlite/0003_summaries_and_usage.sql"),
     include_str!("migrations/sqlite/0004_files.sql"),
     include_str!("migrations/sqlite/0005_search_and_feedback.sql"),
+    include_str!("migrations/sqlite/0006_transient_sessions.sql"),
 ];
 
 /// Creates the file if need be. The lock is `None` if another process has it.

@@ -50,7 +50,7 @@ impl Database {
             connection.commit(true).await?;
         }
         self.take_off_ledger(user_id, now / DAY - 1).await?;
-        while self.sweep_any().await? {}
+        self.sweep_all_so_far().await?;
         let began = Instant::now();
         while !self.wipe_now().await && began.elapsed() < TIMEOUT {
             sleep(WIPE_RETRY_PAUSE).await;

@@ -152,3 +152,16 @@ fn release_memory() {
         libc::malloc_trim(0);
     }
 }
+
+/// Each tool of a document has a name of its own, and a schema that describes an object.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(text: &str) {
+    let service = Arc::new(Service { headers: Vec::new(), max_bytes: 1 });
+    let (source, filter) = (Source::File("api.yaml".into()), Filter::default());
+    let mount = Mount { name: "api".into(), source, base_url: None, service, roles: None, filter };
+    let made = Document::parse(text.into(), None).and_then(|document| operations::make_tools(&document, &mount));
+    let mut names = std::collections::HashSet::new();
+    for tool in made.unwrap_or_default().tools {
+        assert!(names.insert(tool.name) && tool.schema["type"] == "object");
+    }
+}

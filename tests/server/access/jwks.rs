@@ -87,7 +87,7 @@ async fn made_up_key_ids_neither_flood_the_issuer_nor_lose_the_keys_while_it_is_
 async fn an_issuer_that_is_down_at_the_start_admits_nobody_until_it_is_back() {
     let key = Signer::elliptic();
     let (app, issuer) = trusting(Answer::default().status(503)).await;
-    assert!([401, 503].contains(&status(&app, &key, "a").await));
+    assert_eq!(status(&app, &key, "a").await, 503);
 
     issuer.answer(key_set(&[key.jwk("a")]));
 

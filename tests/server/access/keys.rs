@@ -25,7 +25,7 @@ async fn stream_url(app: &App, session: &str) -> (String, String) {
 
 #[track_caller]
 fn assert_shut_out(response: Response) {
-    assert!([401, 404].contains(&response.status), "{response:?}");
+    assert_eq!(response.status, 401, "{response:?}");
 }
 
 #[tokio::test]

@@ -58,7 +58,7 @@ on_every_store!(
         assert_eq!(each(&backend.get("/sessions").await.ok()["sessions"], "id"), ["running"]);
         assert_eq!(app.caller(&user_token(json!({"sub": "u2"}))).ask("s", "afresh").await["turnId"], 1);
         assert_eq!(app.model.last().transcript(), ["user: afresh"]);
-        assert!([401, 404].contains(&app.get(&old_url).status().await));
+        assert_eq!(app.get(&old_url).status().await, 401);
         gate.open();
         assert_eq!(running.rest().await.done()["reply"], "so far, and on");
     }

@@ -62,9 +62,7 @@ on_every_store!(
     async fn regenerate_with_nothing_to_answer_is_refused(store: Store) {
         let app = App::with(store).await;
         for body in [json!({"regenerate": true}), json!({"regenerate": true, "sessionId": "unknown"})] {
-            let response = app.chat(body).await;
-            assert!([400, 404, 409].contains(&response.status), "{response:?}");
-            response.refused(response.status);
+            assert_eq!(app.chat(body).await.refused(409)["code"], "nothing_to_regenerate");
         }
         assert_eq!(app.model.requests().len(), 0);
     }

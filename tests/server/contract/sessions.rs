@@ -104,7 +104,7 @@ on_every_store!(
         assert!(!title.is_empty() && title.len() < long.len() && long.starts_with(&title), "{title}");
 
         let rename = |body| app.call(Method::PATCH, "/sessions/s").json(body);
-        assert!([200, 204].contains(&rename(json!({"title": "Mine"})).await.status));
+        assert_eq!(rename(json!({"title": "Mine"})).await.status, 200);
         for body in [json!({}), json!({"title": 5})] {
             assert_contains(string(&rename(body).await.refused(400)["error"]), "title");
         }

@@ -34,14 +34,7 @@ on_every_store!(
         bob.ask("kept", "wombat").await;
         fill(&app, &alice).await;
         let (running, _gate) = alice.hold("running").await;
-        let mut queued = alice.chat(json!({"sessionId": "running", "message": "quokka"})).into_future();
-        let reject = json!({"sessionId": "running", "message": "quokka", "ifBusy": "reject"});
-        // A later request for the session has been answered, so this one has arrived too.
-        tokio::select! {
-            biased;
-            early = &mut queued => panic!("it did not wait: {early:?}"),
-            _ = async { for _ in 0..5 { alice.chat(reject.clone()).await.refused(409); } } => {}
-        }
+        let queued = alice.queue("running", "quokka").await;
         assert_eq!(items(&backend.get("/sessions?userId=alice").await.ok()["sessions"]).len(), 5);
         alice.call(Method::DELETE, "/users/alice").await.refused(403);
 

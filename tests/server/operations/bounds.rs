@@ -90,7 +90,7 @@ async fn a_turn_that_outlasts_the_grace_is_closed_and_does_not_hold_up_the_exit(
     app.signal("TERM");
 
     let closing = stream.rest().await.pop().unwrap();
-    assert!(["done", "error"].contains(&closing.name.as_str()), "{closing:?}");
+    assert_eq!((&*closing.name, &closing.data["code"]), ("error", &json!("shutting_down")));
     assert!(app.exited().await.success());
 }
 
@@ -116,11 +116,11 @@ async fn behind_a_silent_turn_the_stream_gets_comments_and_the_queue_gives_up() 
 async fn a_request_that_is_queued_at_sigterm_gets_503() {
     let app = App::start().await;
     let _running = app.hold("s").await;
-    let queued = tokio::spawn(app.chat(json!({"sessionId": "s", "message": "queued"})).into_future());
+    let queued = app.queue("s", "queued").await;
 
     app.drain().await;
 
-    queued.await.unwrap().refused(503);
+    queued.await.refused(503);
 }
 
 #[tokio::test]

@@ -112,13 +112,15 @@ async fn a_tool_result_that_matches_is_replaced_by_an_error_and_the_turn_goes_on
 #[tokio::test]
 async fn a_tools_progress_is_moderated_like_its_result() {
     let gate = Gate::default();
-    gate.open();
-    let mcp = Mcp::builder(Era::Handshake).tool("slow", Outcome::Progress(gate)).start();
+    let mcp = Mcp::builder(Era::Handshake).tool("slow", Outcome::Progress(gate.clone())).start();
     let app = moderating("tools").env("MODERATION_BLOCKED_TERMS", "half way").mcp(&mcp).start().await;
     app.model.script([Reply::calls_each(&["slow"])]);
 
-    let events = app.turn("s", "go").await;
+    let mut stream = app.begin("s", "go").await;
+    stream.until_event("toolStreamUpdateEvent").await;
+    gate.open();
 
+    let events = stream.rest().await;
     assert_eq!(events.results(), ["released"]);
     assert_lacks(&events.dump(), "Half way");
 }

@@ -72,6 +72,19 @@ impl Client {
         (stream, gate)
     }
 
+    /// Sends a message to a busy session, and returns once it waits there.
+    pub async fn queue(&self, session: &str, message: &str) -> BoxFuture<'static, Response> {
+        let mut queued = self.chat(json!({"sessionId": session, "message": message})).into_future();
+        let reject = json!({"sessionId": session, "message": message, "ifBusy": "reject"});
+        // Later requests for the session have been answered, so this one has arrived too.
+        tokio::select! {
+            biased;
+            early = &mut queued => panic!("it did not wait: {early:?}"),
+            _ = async { for _ in 0..5 { self.chat(reject.clone()).await.refused(409); } } => {}
+        }
+        queued
+    }
+
     pub fn resume(&self, session: &str, last_id: impl ToString) -> Call {
         self.get(&format!("/chat/stream?sessionId={session}")).header("last-event-id", last_id)
     }

@@ -8,6 +8,7 @@ mod jwt;
 mod long;
 mod mcp;
 mod model;
+pub mod openai;
 mod proxy;
 mod raw_mcp;
 pub mod samples;
