@@ -176,6 +176,11 @@ impl Turn {
         }
         let mut catalog = self.agent.tools_among(self.services.tools.catalog().await);
         if !self.state.client_tools.is_empty() {
+            // A caller of OpenAI's API waits for the calls of its tools, whatever it has named them.
+            if self.state.terms.is_some() {
+                let is_replaced = |name: &str| self.state.client_tools.iter().any(|own| own.name == name);
+                catalog = Arc::new(catalog.only(|tool| !is_replaced(&tool.spec.name)));
+            }
             let define =
                 |tool: ClientTool| Arc::new(Definition::of_client(tool.name, tool.description, tool.input_schema));
             catalog = Arc::new(catalog.extended_by(self.state.client_tools.iter().cloned().map(define)));

@@ -76,7 +76,7 @@ impl Api {
         let (mut request, ()) = self.turn_request(caller, &headers, body, |_| Ok(((), IfBusy::Queue))).await?;
 
         let (previous, earlier_system) = self.find_previous(caller, request.context.as_ref(), &parameters).await?;
-        let agent = self.agent_asked_for(caller, &request, &parameters, previous.as_ref()).await?;
+        let agent = self.agent_asked_for(caller, &request, &parameters.model, previous.as_ref())?;
         let terms = parameters.extras.terms.get_or_insert_default();
         terms.system = system_text(operation, earlier_system, &parameters.entries)?;
         terms.ends_with_request = terms.is_transient && !parameters.is_background && request.idempotency.is_none();
@@ -161,26 +161,16 @@ impl Api {
         Ok((previous.filter(|previous| previous.is_transient() == is_transient), String::new()))
     }
 
-    async fn agent_asked_for(
+    fn agent_asked_for(
         &self,
         caller: &Caller,
         request: &TurnRequest,
-        parameters: &Parameters,
+        model: &str,
         previous: Option<&Previous>,
     ) -> Result<Arc<Agent>> {
         let state = previous.map(|previous| state_of(&previous.session));
         let session = previous.map(|previous| &previous.session).zip(state.as_ref());
-        let agent = self.agent_as_model(
-            &parameters.model,
-            &self.sessions.context_for(caller, request.context.as_ref(), session)?,
-        )?;
-        let catalog = agent.tools_among(self.sessions.services.tools.catalog().await);
-        match parameters.extras.client_tools.iter().flatten().find(|tool| catalog.has(&tool.name)) {
-            Some(tool) => {
-                Err(invalid("tools", format!("has {:?}, which is the name of one of the agent's own.", tool.name)))
-            }
-            None => Ok(agent),
-        }
+        self.agent_as_model(model, &self.sessions.context_for(caller, request.context.as_ref(), session)?)
     }
 
     /// It also gives the request its session.

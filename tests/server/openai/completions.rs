@@ -268,3 +268,14 @@ async fn without_a_policy_an_exchange_that_the_model_itself_refused_stays() {
 
     assert_eq!(app.model.last().transcript().len(), 3);
 }
+
+#[tokio::test]
+async fn a_clients_tool_takes_the_place_of_the_agents_of_that_name() {
+    let app = App::start().await;
+    app.model.script([Reply::calculates(&["1"])]);
+    let tools = json!([{"type": "function", "function": {"name": "calculate"}}]);
+
+    let asked = message_of(app.complete(json!({"messages": [said("user", "hi")], "tools": tools})).await.ok());
+
+    assert_eq!((&asked["tool_calls"][0]["function"]["name"], app.model.requests().len()), (&json!("calculate"), 1));
+}

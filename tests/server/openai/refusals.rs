@@ -23,7 +23,6 @@ async fn what_cannot_be_honoured_is_named_and_the_rest_is_ignored() {
         ("model", json!(null)),
         ("tools", json!([{"type": "web_search"}])),
         ("tools", with_tool("not a name")),
-        ("tools", with_tool("calculate")),
         ("response_format", json!({"type": "json_schema", "json_schema": {"schema": {"type": 5}}})),
         ("messages", json!([])),
         ("messages", json!("hi")),
