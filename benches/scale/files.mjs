@@ -113,8 +113,8 @@ export const killedUploads = {
       assert.ok(sessions.length > 0, "no upload was stored");
       show(`**${name}**`, `${sent} uploads, ${cut} cut by a kill, ${sessions.length} stored`);
       atMost("Messages without their whole file", lacking, 0);
-      const orphans = await sql("SELECT count(*) FROM files WHERE session_key NOT IN (SELECT session_key FROM messages)");
-      atMost("Files without a message", Number(orphans), 0);
+      const orphans = "SELECT count(*) FROM files WHERE session_key NOT IN (SELECT session_key FROM messages)";
+      atMost("Files without a message", Number(await sql(orphans)), 0);
       await server.stop();
     }
   },

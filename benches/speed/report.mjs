@@ -5,7 +5,7 @@ import { SUBJECTS, VIEWS } from "./subjects.mjs";
 
 /** @typedef {import("./measures.mjs").Reading & {subject: string, measure: string}} Result */
 
-/** By subject and measure, the largest share that is allowed: of the native stream's figure for a view, or the peer's. */
+/** The largest share that is allowed: of the native stream's figure for a view, and otherwise of the peer's. */
 const LIMITS = {
   rejoin: { turn: 1 / 12, delta: 1 / 4, stream: 1 / 12, first: 1 / 5, idle: 1 / 5 },
   sqlite: { turn: 1 / 8, delta: 1 / 2.5, stream: 1 / 12, first: 1 / 3, idle: 1 / 4 },

@@ -7,6 +7,7 @@ import sys
 import time
 
 import agents
+import httpx2
 import openai
 from pydantic import BaseModel
 
@@ -97,7 +98,10 @@ async def converse(url: str) -> None:
     client = openai.AsyncOpenAI(base_url=url, api_key="unused")
     for api in (agents.OpenAIResponsesModel, agents.OpenAIChatCompletionsModel):
         agent = agents.Agent(
-            name="Guide", instructions="Be brief.", model=api(MODEL, client), tools=[look]
+            name="Guide",
+            instructions="Be brief.",
+            model=api(MODEL, client),
+            tools=[look],
         )
         first = await agents.Runner.run(agent, script({"tools": [SUM, LOOK]}))
         assert '"result":2' in first.final_output, first.final_output
@@ -121,7 +125,7 @@ def rejoin(client: openai.OpenAI) -> None:
                 response_id = event.response.id
             if event.type == "response.output_text.delta" and event.delta == "t2 ":
                 print("Kill the server.", flush=True)
-    except Exception as error:
+    except (openai.APIConnectionError, httpx2.TransportError) as error:
         print("The stream broke:", repr(error))
 
     deadline = time.monotonic() + 60

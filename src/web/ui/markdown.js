@@ -75,7 +75,8 @@ function draw(token, context) {
     case "def": {
       // One that no link uses is likely a list of sources, or no definition at all.
       const isUsed = context.text.toLowerCase().split(`[${token.tag.toLowerCase()}]`).length > 2;
-      return !(isUsed && isSafeAddress(restore(token.href, pieces))) && drawAll(tokensOf(token.raw.replace("[", "\\[")), context);
+      const isLinked = isUsed && isSafeAddress(restore(token.href, pieces));
+      return !isLinked && drawAll(tokensOf(token.raw.replace("[", "\\[")), context);
     }
     case "list":
       return drawList(token, context);
