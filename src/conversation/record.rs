@@ -93,6 +93,13 @@ pub enum Beat {
     StepStart {
         message: String,
     },
+    /// A call began, and something else happened before it ended.
+    CallStart {
+        call: String,
+        /// As in its `CallRecord`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        input: Option<Value>,
+    },
     Call(CallRecord),
     Component {
         call: String,
@@ -146,6 +153,10 @@ impl TurnRecord {
 impl Outline {
     /// `step` is the message of the step that is open, if one is.
     pub fn note(&mut self, event: &AgentEvent, step: Option<&Message>) {
+        let changed_input = |call: &ToolUse| {
+            let is_as_asked = step.is_some_and(|step| step.calls().any(|asked| asked == call));
+            (!is_as_asked).then(|| call.input.clone())
+        };
         let beat = match event {
             AgentEvent::MessageAdded { message } if message.is_prompt() => {
                 Beat::Prompt { message: message.tracking_id.clone() }
@@ -161,13 +172,16 @@ impl Outline {
                 self.mark_kept(message);
                 Beat::StepStart { message: message.tracking_id.clone() }
             }
+            AgentEvent::BeforeToolCall { tool_use } => {
+                Beat::CallStart { call: tool_use.tool_use_id.clone(), input: changed_input(tool_use) }
+            }
             AgentEvent::AfterToolCall { tool_use, outcome, duration_ms, declined, client_id, .. } => {
-                let is_as_asked = step.is_some_and(|step| step.calls().any(|asked| asked == tool_use));
+                self.0.pop_if(|last| matches!(last, Beat::CallStart { call, .. } if *call == tool_use.tool_use_id));
                 Beat::Call(CallRecord {
                     tool_use_id: tool_use.tool_use_id.clone(),
                     outcome: *outcome,
                     duration_ms: *duration_ms,
-                    input: (!is_as_asked).then(|| tool_use.input.clone()),
+                    input: changed_input(tool_use),
                     declined: declined.clone(),
                     client_id: client_id.clone(),
                 })

@@ -1,6 +1,9 @@
 //! A path as the events that first showed it. A view that draws these as it draws live ones cannot tell two stories.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -23,6 +26,8 @@ struct Shown<'a> {
 struct Replay<'a> {
     by_tracking_id: HashMap<&'a str, Shown<'a>>,
     step: Option<Shown<'a>>,
+    /// The calls whose start has been shown, and whose end has not.
+    running: HashSet<String>,
     events: Vec<Event>,
 }
 
@@ -96,7 +101,7 @@ impl<'a> Replay<'a> {
             components: &step.components,
         });
         let by_tracking_id = stored.chain(open).map(|shown| (shown.message.tracking_id.as_str(), shown)).collect();
-        Self { by_tracking_id, step: None, events: Vec::new() }
+        Self { by_tracking_id, step: None, running: HashSet::new(), events: Vec::new() }
     }
 
     fn emit(&mut self, event: impl Into<AgentEvent>) {
@@ -149,6 +154,7 @@ impl<'a> Replay<'a> {
                 let message = self.step.as_ref().map(|step| step.message.clone());
                 message.into_iter().for_each(|message| self.emit(AgentEvent::BeforeTools { message }));
             }
+            Beat::CallStart { call, input } => _ = self.start_call(call, input.clone()),
             Beat::Call(call) => _ = self.play_call(call),
             Beat::Component { call } => {
                 let drawn = self.step.iter().flat_map(|step| step.components).find(|drawn| drawn.tool_use_id == *call);
@@ -177,14 +183,22 @@ impl<'a> Replay<'a> {
         self.emit(AgentEvent::ModelMessage { message: message.clone(), stop_reason: StopReason::EndTurn });
     }
 
-    fn play_call(&mut self, record: &CallRecord) -> Option<()> {
-        let CallRecord { tool_use_id, outcome, duration_ms, input, declined, client_id } = record.clone();
+    /// Shows its start, unless that has been shown. Gives the call and its result, if the step has both.
+    fn start_call(&mut self, tool_use_id: &str, input: Option<Value>) -> Option<(ToolUse, ResultBlock)> {
         let step = self.step.as_ref()?;
         let asked = step.message.calls().find(|call| call.tool_use_id == tool_use_id)?.clone();
         let tool_result = (*step.results.iter().find(|result| result.tool_use_id == tool_use_id)?).clone();
-        let (tool_use, result) =
-            (ToolUse { input: input.unwrap_or(asked.input), ..asked }, ResultBlock { tool_result });
-        self.emit(AgentEvent::BeforeToolCall { tool_use: tool_use.clone() });
+        let tool_use = ToolUse { input: input.unwrap_or(asked.input), ..asked };
+        if self.running.insert(tool_use_id.into()) {
+            self.emit(AgentEvent::BeforeToolCall { tool_use: tool_use.clone() });
+        }
+        Some((tool_use, ResultBlock { tool_result }))
+    }
+
+    fn play_call(&mut self, record: &CallRecord) -> Option<()> {
+        let CallRecord { tool_use_id, outcome, duration_ms, input, declined, client_id } = record.clone();
+        let (tool_use, result) = self.start_call(&tool_use_id, input)?;
+        self.running.remove(&tool_use_id);
         self.emit(AgentEvent::AfterToolCall { tool_use, result, outcome, duration_ms, declined, client_id });
         Some(())
     }

@@ -83,6 +83,23 @@ on_every_store!(
 );
 
 #[tokio::test]
+async fn calls_that_end_out_of_order_keep_their_places_after_the_events_expire() {
+    let gate = Gate::default();
+    let mcp = Mcp::builder(Era::Handshake).tool("slow", Outcome::After(gate.clone())).start();
+    let app = App::builder().mcp(&mcp).env("EVENT_RETENTION_MS", 1000).start().await;
+    app.model.script([Reply::new().call("slow", json!({})).call("calculate", json!({"expression": "1"}))]);
+    let begun = app.respond(json!({"input": "go", "background": true})).await.ok();
+    let read = async || app.response(&begun, "").await.ok();
+
+    until("the second call's end", async || read().await["output"][1]["status"] == "completed").await;
+    gate.open();
+    until("the expiry", async || app.response(&begun, "?stream=true").status().await == 410).await;
+
+    let output = read().await["output"].take();
+    assert_eq!([&output[0]["name"], &output[1]["name"]], ["slow", "calculate"]);
+}
+
+#[tokio::test]
 async fn an_abandoned_attempt_ends_empty_and_is_not_in_the_output() {
     let app = App::start().await;
     app.model.script([Reply::says("Wrong").fail(), Reply::says("Right")]);
