@@ -25,6 +25,8 @@ pub struct Run {
     prefix: String,
     /// As the client should have them, up to the last whole reply. `None` until they are needed, if they are large.
     messages: Option<Vec<Value>>,
+    /// This turn's replies and calls from before `messages` were read. The store has them only once the turn has ended.
+    unkept: Vec<AgentEvent>,
     /// The client's messages are not, or may not be, those from before the turn.
     starts_with_snapshot: bool,
     /// Whole replies so far.
@@ -103,6 +105,12 @@ impl Run {
     }
 
     fn step(&mut self, event: AgentEvent, out: &mut Vec<Value>) {
+        use AgentEvent::{AfterToolCall, BeforeToolCall, ModelMessage};
+        if self.messages.is_none()
+            && matches!(event, ModelMessage { .. } | BeforeToolCall { .. } | AfterToolCall { .. })
+        {
+            self.unkept.push(event.clone());
+        }
         match event {
             AgentEvent::ModelStreamUpdate { event: ModelEvent::BlockDelta { delta } } => match delta {
                 Delta::Text { text } => self.say(Part::Text, text, out),
@@ -181,9 +189,25 @@ impl Run {
 
     fn take_back_attempt(&mut self, out: &mut Vec<Value>) {
         self.close_part(out);
+        self.keep_earlier_steps();
         self.keep_reasoning(String::new());
         self.forget_later_replies();
         out.extend(std::mem::take(&mut self.has_drawn).then(|| self.snapshot()));
+    }
+
+    /// Messages that were read from the store just now lack the steps of a turn that is still running.
+    fn keep_earlier_steps(&mut self) {
+        let Some(messages) = self.messages.take() else { return };
+        let mut again = Self { prefix: self.prefix.clone(), ..Self::default() };
+        let first_reply = again.id(Part::Text);
+        let has_them = messages.iter().any(|message| message["id"] == first_reply);
+        again.messages = Some(messages);
+        for event in std::mem::take(&mut self.unkept).into_iter().filter(|_| !has_them) {
+            again.has_reasoned =
+                matches!(&event, AgentEvent::ModelMessage { message, .. } if !reasoning_of(message).is_empty());
+            again.step(event, &mut Vec::new());
+        }
+        self.messages = again.messages;
     }
 
     /// Messages that were read from the store just now may be ahead of the events.
@@ -199,11 +223,7 @@ impl Run {
     }
 
     fn finish_reply(&mut self, message: &Message, out: &mut Vec<Value>) {
-        let reasoning = message.content.iter().filter_map(|block| match block {
-            Block::Reasoning(reasoning) if !is_blank(&reasoning.text) => Some(reasoning.text.as_str()),
-            _ => None,
-        });
-        self.keep_reasoning(reasoning.collect());
+        self.keep_reasoning(reasoning_of(message));
         let (id, text) = (self.id(Part::Text), message.text());
         self.calls = message.calls().cloned().collect();
         let mut kept = json!({"id": id, "role": "assistant"});
@@ -261,6 +281,14 @@ impl Run {
             None => messages.insert(first + results, kept),
         }
     }
+}
+
+fn reasoning_of(message: &Message) -> String {
+    let parts = message.content.iter().filter_map(|block| match block {
+        Block::Reasoning(reasoning) if !is_blank(&reasoning.text) => Some(reasoning.text.as_str()),
+        _ => None,
+    });
+    parts.collect()
 }
 
 fn user_content(message: &Message, urls: &FileUrls) -> Value {

@@ -60,3 +60,17 @@ async fn a_failed_attempt_is_taken_back_with_the_stored_history_if_the_posted_on
     let snapshot = chunks.iter().find(|chunk| chunk["type"] == "MESSAGES_SNAPSHOT").unwrap();
     assert_eq!(each(&snapshot["messages"], "content"), ["one", "echo: one", "two"]);
 }
+
+#[tokio::test]
+async fn taking_an_attempt_back_with_the_stored_history_keeps_the_turns_finished_steps() {
+    let app = App::builder().provider(Provider::OpenAi).start().await;
+    app.ask("s", "one").await;
+    let step = Reply::new().reasoning("Hm.").text("Wait.").call("calculate", json!({"expression": "1"}));
+    app.model.script([step, Reply::says("Half").fail()]);
+
+    let chunks = app.post("/ag-ui", conversation(MAX, "two")).await.chunks();
+
+    let snapshot = chunks.iter().find(|chunk| chunk["type"] == "MESSAGES_SNAPSHOT").unwrap();
+    let shown = ["one", "echo: one", "two", "Hm.", "Wait.", r#"{"result":1}"#];
+    assert_eq!(each(&snapshot["messages"], "content"), shown);
+}
