@@ -27,7 +27,11 @@ const PLANTS = [
   { promise: 2, what: "an id comes twice", sql: inFrames("id: 9\\n", "id: 8\\n") },
   { promise: 3, what: "the log differs from what was seen", sql: inFrames('"attemptCount":1', '"attemptCount":2') },
   { promise: 4, what: "a turn ends twice", sql: inFrames("event: agentResultEvent", "event: done") },
-  { promise: 6, what: "a proxy repeats a tool's request", meddle: ({ ref }, { passOn }) => ref && passOn().then(bodyOf) },
+  {
+    promise: 6,
+    what: "a proxy repeats a tool's request",
+    meddle: ({ ref }, { passOn }) => ref && passOn().then(bodyOf),
+  },
   {
     promise: 8,
     what: "a stored answer changes",
@@ -47,7 +51,11 @@ const PLANTS = [
     sql: `DELETE FROM messages WHERE message LIKE '%"toolUse":%' AND ${ITS_ROWS}`,
   },
   // These two leave traces outside their own session, so they come last.
-  { promise: 7, what: "a title has the blocked term", sql: `UPDATE sessions SET title = '${BLOCKED_TERM}' WHERE id = '{id}'` },
+  {
+    promise: 7,
+    what: "a title has the blocked term",
+    sql: `UPDATE sessions SET title = '${BLOCKED_TERM}' WHERE id = '{id}'`,
+  },
   {
     promise: 5,
     what: "the model gets a call without its result",

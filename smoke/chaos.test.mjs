@@ -8,19 +8,29 @@ import { figuresOf } from "./chaos/figures.mjs";
 import { readHistory, saveHistory } from "./chaos/history.mjs";
 import { checkLedger } from "./chaos/ledger.mjs";
 import { brokenPromises } from "./chaos/promises.mjs";
-import { runWorkload, Visit } from "./chaos/workload.mjs";
+import { PADDING, runWorkload, Visit } from "./chaos/workload.mjs";
 import { until } from "./support/harness.mjs";
 
 const SIZES = {
   short: {
-    clients: 10,
-    pauseMs: 500,
-    counts: { kill: 3, freeze: 1, delay: 1, blackHole: 1, lostAnswer: 3, stall: 1, restart: 1 },
+    clients: 12,
+    pauseMs: 2000,
+    counts: { kill: 10, freeze: 2, delay: 2, blackHole: 1, lostAnswer: 6, stall: 1, restart: 1 },
   },
   full: {
     clients: 20,
-    pauseMs: 200,
-    counts: { kill: 250, deploy: 40, freeze: 150, delay: 80, blackHole: 50, blackHoleForAll: 5, lostAnswer: 375, stall: 35, restart: 15 },
+    pauseMs: 700,
+    counts: {
+      kill: 250,
+      deploy: 40,
+      freeze: 150,
+      delay: 80,
+      blackHole: 50,
+      blackHoleForAll: 5,
+      lostAnswer: 375,
+      stall: 35,
+      restart: 15,
+    },
   },
 };
 const size = SIZES[process.env.CHAOS ?? "short"];
@@ -36,7 +46,7 @@ async function judge(t, cluster, visits) {
   t.diagnostic(JSON.stringify(figures));
   if (broken.length) t.diagnostic(`The histories of these sessions are in ${saveHistory(history, broken)}.`);
   const problems = broken.map(({ promise, session, problem }) => `Promise ${promise}, in ${session}: ${problem}`);
-  assert.ok(!problems.length, problems.join("\n\n"));
+  assert.ok(!problems.length, problems.join("\n\n").replaceAll(PADDING, ""));
   const usage = await checkLedger(history, witness);
   t.diagnostic(JSON.stringify(usage));
   return { ...figures, usage };

@@ -72,7 +72,7 @@ const FAULTS = {
 };
 const ON_ALL_NODES = ["blackHoleForAll", "stall", "restart"];
 
-/** `counts` says how many faults of each kind. They come in the seed's order, two at once if they hit different nodes. */
+/** `counts` says how many of each kind. They come in the seed's order, two at once if they hit different nodes. */
 export async function injectFaults(cluster, { seed, counts, pauseMs }) {
   const order = drawing(`${seed} faults`);
   const due = Object.entries(counts)

@@ -10,10 +10,10 @@ function tally(values) {
   return counts;
 }
 
-/** The attempts that went to another model than the failed one before them. */
+/** The failed attempts after which another model was asked. */
 function fallbacksIn(turn) {
   const attempts = named(turn, "afterModelCallEvent").map(({ data }) => data);
-  return attempts.filter(({ model }, i) => attempts[i - 1]?.error && attempts[i - 1].model && attempts[i - 1].model !== model);
+  return attempts.slice(0, -1).filter(({ error, model }, i) => error && model && model !== attempts[i + 1].model);
 }
 
 export function figuresOf({ sessions, cluster }) {
@@ -28,7 +28,7 @@ export function figuresOf({ sessions, cluster }) {
     turns: turns.length,
     endings: tally(turns.map((turn) => turn.at(-1).data).map(({ stopReason, code }) => stopReason ?? code)),
     events: events.length,
-    eventsSeen: sum(visits.map(({ seen }) => seen.length)),
+    eventsSeen: visits.flatMap(({ seen, numbered }) => [...seen, ...numbered.flatMap(({ events }) => events)]).length,
     ...Object.fromEntries(["hangUps", "cuts", "refusals"].map((name) => [name, sum(visits.map((v) => v.line[name]))])),
     takeovers: sum(cluster.started.map(({ log }) => log.match(/Taking over a turn/g)?.length ?? 0)),
     modelRequests: tally(replies.map(({ kind }) => kind)),

@@ -2,7 +2,7 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { until } from "../support/harness.mjs";
+import { named, until } from "../support/harness.mjs";
 import { Line } from "./line.mjs";
 import { BLOCKED_TERM } from "./model.mjs";
 
@@ -20,6 +20,12 @@ async function readLog(node, { id }) {
   const { lastEventId } = (await node.get(`/sessions/${id}`)).body;
   const stop = (event) => event.id >= lastEventId;
   return { lastEventId, log: lastEventId ? await node.read(`/sessions/${id}/events`, { stop }) : [] };
+}
+
+/** Each stream's frames, without its comments and its trailer. */
+async function readAgain(node, { numbered }) {
+  const bodies = await Promise.all(numbered.map(({ path }) => node.get(path)));
+  return bodies.map(({ text }) => [...text.matchAll(/^data: (\{.*)$/gm)].map(([, json]) => JSON.parse(json)));
 }
 
 /** The tables that hold the blocked term, as text or as bytes. */
@@ -53,7 +59,8 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   const sessions = new Map();
   await forEach(visits, async (visit) => {
     const other = await readLog(visit.draw.oneOf(places).node, visit);
-    sessions.set(visit, { visit, ...(await readLog(witness, visit)), logOnOtherNode: other.log, files: [] });
+    const [own, numbered] = [await readLog(witness, visit), await readAgain(witness, visit)];
+    sessions.set(visit, { visit, ...own, numbered, logOnOtherNode: other.log, files: [] });
   });
   const blockedIn = await tablesWithBlockedTerm(postgres);
 
@@ -62,7 +69,7 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   await forEach(visits, async (visit) => {
     const session = sessions.get(visit);
     session.afterExpiry = await visit.reload(line).catch((error) => error.message);
-    const blocks = session.log.flatMap(({ event, data }) => (event === "messageAddedEvent" ? data.message.content : []));
+    const blocks = named(session.log, "messageAddedEvent").flatMap(({ data }) => data.message.content);
     for (const { name, fileId } of blocks.flatMap(({ file }) => file ?? [])) {
       session.files.push({ name, content: (await witness.get(`/sessions/${visit.id}/files/${fileId}`)).text });
     }
@@ -73,12 +80,12 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   return { sessions: [...sessions.values()], blockedIn, storedCalls: await storedCalls(postgres), cluster };
 }
 
-/** A failure seldom comes twice, so this keeps the sessions that broke a promise, and the nodes' logs. Gives the folder. */
+/** A failure seldom comes twice, so this saves the broken sessions and the nodes' logs. Gives the folder. */
 export function saveHistory({ sessions, cluster }, broken) {
   const folder = mkdtempSync(join(tmpdir(), "rejoin-chaos-"));
   for (const { visit, ...read } of sessions.filter(({ visit }) => broken.some(({ session }) => session === visit.id))) {
-    const { id, actions, seen, failure } = visit;
-    writeFileSync(join(folder, `${id}.json`), JSON.stringify({ actions, seen, failure, ...read }));
+    const { id, actions, seen, numbered: seenNumbered, failure } = visit;
+    writeFileSync(join(folder, `${id}.json`), JSON.stringify({ actions, seen, seenNumbered, failure, ...read }));
   }
   for (const { key, log } of cluster.started) writeFileSync(join(folder, `${key}.log`), log);
   return folder;

@@ -1,5 +1,6 @@
-// The usage ledger, against the model's own count of the replies that it sent to their end.
+// The usage ledger, against the model's own count of the tokens that it reported.
 import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
 import { deltaOf, sleep } from "../support/harness.mjs";
 import { marksIn } from "./model.mjs";
 
@@ -9,8 +10,8 @@ const CATCH_UP_MS = 20_000;
 
 const total = (rows) =>
   Object.fromEntries(COUNTS.map((name) => [name, rows.reduce((sum, row) => sum + (row[name] ?? 1), 0)]));
-const totalOfReplies = (replies) =>
-  total(replies.map(({ sent }) => ({ inputTokens: sent.input, outputTokens: sent.output })));
+const asRow = ({ input, output }) => ({ inputTokens: input, outputTokens: output });
+const lastCount = ({ reported }) => asRow(reported.at(-1));
 const isWithin = (low, high) => COUNTS.every((name) => low[name] <= high[name]);
 
 /** The usage in a log, by the mark of the reply that it ended. */
@@ -31,23 +32,30 @@ function timeToStore({ outages, stoppedAt: to }, { sent: { at: from } }) {
 }
 
 /**
- * A reply may be missing only if no stored event has its usage, and either its node was stopped with less than a lease
- * in which to store it, or the node may have dropped it unread: it was cut off meanwhile, or the user had cancelled.
+ * A whole reply may be missing only if no stored event has its usage, and either its node was stopped with less than a
+ * lease in which to store it, or the node may have dropped it unread: it was cut off, or the user had cancelled.
  */
 export async function checkLedger({ cluster, sessions }, witness) {
   const { model, started, leaseMs } = cluster;
-  const replies = model.replies.filter(({ sent }) => sent);
+  const replies = model.replies.filter(({ reported }) => reported.length);
   const inEvents = new Map(sessions.flatMap(usageIn));
-  const stored = replies.filter(({ mark }) => inEvents.has(mark));
-  assert.deepEqual(total([...inEvents.values()]), totalOfReplies(stored), "the usage in the stored events");
+  for (const { mark, reported, question } of model.replies.filter(({ mark }) => inEvents.has(mark))) {
+    const { inputTokens: input, outputTokens: output } = inEvents.get(mark);
+    const possible = model.plans.get(question).mayBeLeft ? reported : reported.slice(-1);
+    assert.ok(
+      possible.some((count) => isDeepStrictEqual(count, { input, output })),
+      `the usage in the events of ${mark}`,
+    );
+  }
 
   function isOwed(reply) {
     const node = started.find(({ key }) => key === reply.node);
     const wasCutOff = node.outages.some(({ from, to }) => from <= reply.sent.at && reply.at <= to + leaseMs);
     const wasLeft = model.plans.get(reply.question)?.mayBeLeft;
-    return inEvents.has(reply.mark) || (timeToStore(node, reply) > leaseMs && !wasCutOff && !wasLeft);
+    return timeToStore(node, reply) > leaseMs && !wasCutOff && !wasLeft;
   }
-  const [sent, owed] = [replies, replies.filter(isOwed)].map(totalOfReplies);
+  const owedFor = (reply) => inEvents.get(reply.mark) ?? (reply.sent && isOwed(reply) ? lastCount(reply) : []);
+  const [sent, owed] = [replies.map(lastCount), replies.flatMap(owedFor)].map(total);
   const read = async () => total((await witness.get("/usage")).body.usage);
   for (const deadline = Date.now() + CATCH_UP_MS; !isWithin(owed, await read()) && Date.now() < deadline; ) {
     await sleep(100);

@@ -42,7 +42,7 @@ export class Line {
   /** Repeats a request until it is answered, and a POST under one key. */
   fetch = async (url, init = {}) => {
     const headers = new Headers(init.headers);
-    if (init.method === "POST") headers.set("idempotency-key", randomUUID());
+    if (init.method === "POST" && !headers.has("idempotency-key")) headers.set("idempotency-key", randomUUID());
     for (;;) {
       const response = await this.tryOnce(url, { ...init, headers });
       if (response) return response;

@@ -35,7 +35,8 @@ function read({ messages, system, headers, body }) {
 /**
  * `plans` says by a question's mark how to answer it: `{steps: [{tools, tokens, stumbles}], downAt}`. The first attempt
  * at a step that `stumbles` fails, and so does every attempt at the step `downAt`.
- * `replies` has what it was asked and what it said. `sent` is set on those that it sent to their end.
+ * `replies` has what it was asked and what it said. `sent` is set on those that it sent to their end, and `reported`
+ * lists each count of tokens that it sent: Anthropic's API gives a first one as the reply opens.
  */
 export async function startModel(t) {
   const upstream = await startUpstream({ record: false });
@@ -63,7 +64,7 @@ export async function startModel(t) {
     const reply = { ...read(request), mark: `answer-${replies.length}`, at: Date.now() };
     reply.question = reply.path.findLast(isQuestion);
     const { deltas, calls, fails } = compose(reply);
-    replies.push(Object.assign(reply, { text: deltas.join(""), calls }));
+    replies.push(Object.assign(reply, { text: deltas.join(""), calls, reported: [] }));
     if (fails && replies.length % 2) return response.writeHead(500).end();
 
     const usage = { input: 11, output: deltas.length };
@@ -71,6 +72,7 @@ export async function startModel(t) {
     let isClosed = false;
     response.on("close", () => (isClosed = true));
     response.writeHead(200, { "content-type": dialect.contentType }).write(dialect.open(shape));
+    if (dialect === anthropic) reply.reported.push({ ...usage, output: 1 });
     for (const delta of fails ? deltas.slice(0, FAULTY_AFTER_DELTAS) : deltas) {
       response.write(dialect.token(delta));
       await sleep(GAP_MS);
@@ -79,7 +81,8 @@ export async function startModel(t) {
     if (fails) return response.end(dialect.fail());
     for (const frame of dialect.close(shape)) response.write(frame);
     response.end();
-    reply.sent = { at: Date.now(), ...usage };
+    reply.reported.push(usage);
+    reply.sent = { at: Date.now() };
   }
 
   upstream.override = answer;

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { assertConsecutive, deltaOf, named } from "../support/harness.mjs";
 import { BLOCKED_TERM, isAnswer, isCall, isQuestion, marksIn, PAUSING_TOOLS } from "./model.mjs";
+import { PAGE_TOOL } from "./pages/common.mjs";
 
 const WITH_SIDE_EFFECTS = ["charge", "send", "pay"];
 
@@ -56,7 +57,8 @@ const PROMISES = {
     }
     for (const { name, ending, path } of visit.actions.filter((action) => !failed.includes(action))) {
       const { calls = [] } = replies.find(({ mark }) => mark === path.findLast(isAnswer)) ?? {};
-      const planned = calls.some((call) => PAUSING_TOOLS.includes(call.name)) ? "interrupt" : !calls.length && "endTurn";
+      const pauses = calls.some((call) => PAUSING_TOOLS.includes(call.name));
+      const planned = pauses ? "interrupt" : !calls.length && "endTurn";
       if (name === "cancel" && ending === "cancelled") continue;
       assert.equal(ending, name === "sendBlocked" ? "guardrailIntervened" : planned, `${name} ended with ${ending}`);
     }
@@ -65,16 +67,21 @@ const PROMISES = {
   },
 
   /** Ids rise by one, and mean the same on every node. */
-  2({ log, logOnOtherNode, lastEventId }) {
+  2({ visit, log, logOnOtherNode, lastEventId }) {
     assertConsecutive(log, 1);
     assert.equal(log.length, lastEventId);
     assert.deepEqual(logOnOtherNode, log);
+    for (const { path, events } of visit.numbered) {
+      const numbers = events.map(({ sequence_number }) => sequence_number);
+      assertSame(numbers, [...events.keys()], `the numbers in ${path}`);
+    }
   },
 
   /** Whatever a client saw is stored. A stream that lost or repeated an event would have drawn something else. */
-  3({ visit, log }) {
+  3({ visit, log, numbered }) {
     const stored = new Map(log.map((event) => [event.id, event]));
     for (const event of visit.seen) assert.deepEqual(stored.get(event.id), event);
+    visit.numbered.forEach(({ path, events }, i) => assertSame(numbered[i], events, path));
   },
 
   /** Every turn opens with `session` and closes once. */
@@ -144,7 +151,11 @@ const PROMISES = {
     if (visit.failure) return;
 
     const paths = visit.actions.map(({ path }) => path);
-    for (const reply of replies) {
+    // A turn that is cut short gives its step's calls a result, also those that the page was never asked to run.
+    const unasked = callsOf({ replies }).filter(({ name, ref }) => name === PAGE_TOOL.name && !everShown.has(ref));
+    const isShown = (mark) => !visit.page.hidesUnaskedCalls || !unasked.some(({ ref }) => ref === mark);
+    for (const whole of replies) {
+      const reply = { ...whole, summarised: whole.summarised.filter(isShown), path: whole.path.filter(isShown) };
       const { kind, mark, question, path: sent } = reply;
       const last = kind === "summary" ? sent.at(-1) : everShown.has(mark) ? mark : question;
       const path = paths.find((each) => each.includes(last));

@@ -5,13 +5,22 @@ import { BLOCKED_TERM, isQuestion } from "./model.mjs";
 import { agUi } from "./pages/ag-ui.mjs";
 import { aiSdk } from "./pages/ai-sdk.mjs";
 import { native, watch } from "./pages/native.mjs";
+import { openAi } from "./pages/openai.mjs";
 
-export const PAGES = { native, aiSdk, agUi };
+export const PAGES = { native, aiSdk, agUi, openAi };
 
 const ACTION_DEADLINE_MS = 120_000;
 /** With this, a few questions call for a summary. */
-const PADDING = " and so on".repeat(100);
-const STEPS = [["charge", "look_up"], ["send"], ["look_up"], ["pay", "charge"], ["pay"], ["read_page"], ["read_page", "pay"]];
+export const PADDING = " and so on".repeat(100);
+const STEPS = [
+  ["charge", "look_up"],
+  ["send"],
+  ["look_up"],
+  ["pay", "charge"],
+  ["pay"],
+  ["read_page"],
+  ["read_page", "pay"],
+];
 /** What a user may do, by how the last turn ended. */
 const CHOICES = {
   none: ["send"],
@@ -28,6 +37,8 @@ export class Visit {
   actions = [];
   /** The native events that any client received. */
   seen = [];
+  /** Streams whose protocol numbers its own events: `{path, events}`, with the path that gives them again. */
+  numbered = [];
   /** The turns that the user cancelled. */
   cancelled = [];
   /** The calls that the user approved. */
@@ -61,13 +72,21 @@ export class Visit {
     return { steps, downAt: draw.oneIn(10) ? draw(0, steps.length - 1) : undefined, hasFile: draw.oneIn(5) };
   }
 
+  /** Whether the page offers this now. */
+  can(name) {
+    const { page } = this;
+    const canReplace = page.path().filter(isQuestion).length > (page.fixedQuestions ?? 0);
+    const offers = { cancel: page.canCancel, retry: page.retry, edit: canReplace, regenerate: canReplace };
+    return !(name in offers) || Boolean(offers[name]);
+  }
+
   /** Does one thing, and then reloads in a second tab. */
   async act(name, { question, index, hangUpAfter } = {}) {
     if (this.failure) return;
     const { page, line, draw } = this;
     const before = page.path();
     const questions = before.filter(isQuestion);
-    if (["edit", "regenerate"].includes(name)) index ??= draw(0, questions.length - 1);
+    if (["edit", "regenerate"].includes(name)) index ??= draw(page.fixedQuestions ?? 0, questions.length - 1);
     if (["send", "sendBlocked", "cancel", "edit"].includes(name)) question ??= this.question();
     const action = { name, before, at: Date.now(), asked: question?.mark, replaced: questions[index] };
     const plan = () => this.cluster.model.plans.get(action.asked ?? action.replaced ?? questions.at(-1));
@@ -134,12 +153,12 @@ export class Visit {
 }
 
 async function wander(visit, isOver, allowed) {
-  const { draw, page } = visit;
+  const { draw } = visit;
   // With a second reader, a hang-up does not leave the turn alone. So only half of the sessions have one.
   const isWatched = draw.oneIn(2);
   let stopWatching;
   for (let left = draw(4, 14); left > 0 && !visit.failure; left--) {
-    const choices = CHOICES[visit.ending].filter((name) => allowed(name) && (name !== "cancel" || page.canCancel));
+    const choices = CHOICES[visit.ending].filter((name) => allowed(name) && visit.can(name));
     await visit.act(draw.oneOf(choices), { hangUpAfter: draw.oneIn(3) ? draw(1, 30) : undefined });
     if (isWatched) stopWatching ??= visit.watch();
     if (isOver()) break;

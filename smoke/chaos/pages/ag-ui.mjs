@@ -5,6 +5,8 @@ import { marksIn } from "../model.mjs";
 import { base64, PAGE_OUTPUT, PAGE_TOOL, plain } from "./common.mjs";
 
 const END = /"type":"RUN_(FINISHED|ERROR)"/;
+/** These errors end only the stream. */
+const CUT = /"code":"(shutting_down|store_failed)"/;
 const tools = [{ name: PAGE_TOOL.name, description: PAGE_TOOL.description, parameters: PAGE_TOOL.inputSchema }];
 
 function contentOf({ text, file }) {
@@ -28,7 +30,7 @@ export function agUi(line, session) {
     agent.pendingInterrupts = [];
     return agent.runAgent({ tools });
   }
-  const turn = (start) => line.follow(() => line.saw(END), start, catchUp);
+  const turn = (start) => line.follow(() => line.saw(END) && !line.saw(CUT), start, catchUp);
   const placeOf = (index) => agent.messages.flatMap(({ role }, place) => (role === "user" ? [place] : [])).at(index);
   const answerAgain = (index) => turn(() => regenerate(agent, placeOf(index), { tools }));
 
@@ -55,7 +57,7 @@ export function agUi(line, session) {
       return turn(catchUp);
     },
     // A file is drawn from its bytes at first, and from a URL with a token later.
-    drawn: () => plain([agent.messages, agent.pendingInterrupts], (key, value) => (key === "source" ? undefined : value)),
+    drawn: () => plain([agent.messages, agent.pendingInterrupts], "source"),
     path: () => agent.messages.flatMap(marksOf),
   };
 }

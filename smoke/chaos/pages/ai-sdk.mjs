@@ -5,11 +5,13 @@ import { closed, isForBrowser, waiting } from "../../ai-sdk/parts.mjs";
 import { marksIn } from "../model.mjs";
 import { base64, PAGE_OUTPUT, PAGE_TOOL, plain } from "./common.mjs";
 
-const END = /"type":"(finish|abort|error)"/;
+const END = /"type":"(finish|abort)"|"stopReason":"error"/;
+/** Without an end, this is a node that has to leave the stream. */
+const ERROR = /"type":"error"/;
 
-function partsOf({ text, file }) {
+function asking({ text, file }) {
   const url = file && `data:text/plain;base64,${base64(file)}`;
-  return [{ type: "text", text }, ...(file ? [{ type: "file", mediaType: "text/plain", filename: file.name, url }] : [])];
+  return { text, files: file && [{ type: "file", mediaType: "text/plain", filename: file.name, url }] };
 }
 
 export function aiSdk(line, session) {
@@ -29,8 +31,11 @@ export function aiSdk(line, session) {
   });
 
   function turn(start) {
-    const hasEnded = () => line.saw(END) || assert.ifError(chat.error);
-    return line.follow(hasEnded, start, () => chat.resumeStream());
+    const hasEnded = () => line.saw(END) || assert.ifError(line.saw(ERROR) ? null : chat.error);
+    return line.follow(hasEnded, start, () => reload().then(() => chat.resumeStream()));
+  }
+  async function reload() {
+    chat.messages = (await line.json(`/ai-sdk/chat/${session.id}`)).messages;
   }
   const questions = () => chat.messages.filter(({ role }) => role === "user");
   const regenerate = (index) => turn(() => chat.regenerate({ messageId: questions().at(index).id }));
@@ -38,11 +43,11 @@ export function aiSdk(line, session) {
   return {
     async send(question) {
       const open = chat.lastMessage;
-      await turn(() => chat.sendMessage({ parts: partsOf(question) }));
+      await turn(() => chat.sendMessage(asking(question)));
       chat.messages = chat.messages.map((each) => (each === open ? { ...each, parts: each.parts.map(closed) } : each));
     },
     edit: (index, question) =>
-      turn(() => chat.sendMessage({ parts: partsOf(question), messageId: questions()[index].id })),
+      turn(() => chat.sendMessage({ ...asking(question), messageId: questions()[index].id })),
     regenerate,
     retry: () => regenerate(-1),
     answer: (approved) =>
@@ -55,11 +60,9 @@ export function aiSdk(line, session) {
         for (const { approval } of waiting(chat)) await chat.addToolApprovalResponse({ id: approval.id, approved });
         await finished;
       }),
-    async reload() {
-      chat.messages = (await line.json(`/ai-sdk/chat/${session.id}`)).messages;
-    },
+    reload,
     // A file is drawn from its bytes at first, and from a URL with a token later.
-    drawn: () => plain(chat.messages, (key, value) => (key === "url" ? undefined : value)),
+    drawn: () => plain(chat.messages, "url"),
     path: () => parts().flatMap(({ input, text }) => input?.ref ?? marksIn(text ?? "")),
   };
 }

@@ -8,11 +8,14 @@ import { eventsOf } from "../../support/harness.mjs";
  * @property {(question: Question) => Promise<void>} send
  * @property {(index: number, question: Question) => Promise<void>} edit `index` counts the questions on the page
  * @property {(index: number) => Promise<void>} regenerate
- * @property {() => Promise<void>} retry
+ * @property {() => Promise<void>} [retry]
  * @property {(approve: boolean) => Promise<void>} answer answers all the open calls
  * @property {() => Promise<void>} reload starts again from the history
  * @property {() => unknown} drawn all that it shows, as JSON
  * @property {() => string[]} path the marks in that, in order
+ * @property {boolean} [canCancel] `send` then takes the number of events after which to cancel
+ * @property {number} [fixedQuestions] how many questions at the start cannot be replaced within the session
+ * @property {boolean} [hidesUnaskedCalls] a call of the page's tool is shown only once the page is asked to run it
  *
  * @typedef {{text: string, file?: {name: string, content: string}}} Question
  */
@@ -22,4 +25,5 @@ export const PAGE_OUTPUT = "What the page says";
 
 export const base64 = ({ content }) => Buffer.from(content).toString("base64");
 export const eventsIn = (response) => eventsOf(Readable.fromWeb(response.body));
-export const plain = (value, replacer) => JSON.parse(JSON.stringify(value, replacer));
+/** As JSON, without the fields of that name. */
+export const plain = (all, left) => JSON.parse(JSON.stringify(all, (key, value) => (key === left ? undefined : value)));
