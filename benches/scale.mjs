@@ -10,6 +10,7 @@ import * as data from "./scale/data.mjs";
 import * as endurance from "./scale/endurance.mjs";
 import * as files from "./scale/files.mjs";
 import * as growth from "./scale/growth.mjs";
+import * as postgres from "./scale/postgres.mjs";
 import * as removal from "./scale/removal.mjs";
 import { MEMORY_CAP_MIB, play } from "./scale/scenario.mjs";
 import { hardware } from "./support/figures.mjs";
@@ -25,6 +26,7 @@ const BY_EXPORT = {
   ...files,
   ...agents,
   ...data,
+  ...postgres,
 };
 const SCENARIOS = Object.fromEntries(
   Object.entries(BY_EXPORT).map(([name, scenario]) => [

@@ -28,5 +28,6 @@ export async function besideAnotherUser({ show }, { pid, load }, work) {
   await Promise.all([otherUser(), work().finally(() => (isOver = true))]);
   const medians = `${figure(median(calm))} ms before and ${figure(median(waits))} ms meanwhile`;
   show(`Another user's ${figure(waits.length)} turns, all complete; median time to the first token`, medians);
-  return { waits, slowdown: median(waits) / median(calm), longestGapMs: Math.max(...gaps(ends)), growthMiB: peakMiB(pid) - before };
+  const [slowdown, longestGapMs] = [median(waits) / median(calm), Math.max(...gaps(ends))];
+  return { waits, slowdown, longestGapMs, growthMiB: peakMiB(pid) - before };
 }

@@ -14,7 +14,7 @@ const run = promisify(execFile);
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
 
 /** @param {string} name one of PostgreSQL's programs, which Debian keeps off PATH */
-function program(name) {
+export function program(name) {
   const versions = existsSync(DEBIAN_VERSIONS) ? readdirSync(DEBIAN_VERSIONS).sort().reverse() : [];
   const folders = [
     ...(process.env.PATH ?? "").split(delimiter),
