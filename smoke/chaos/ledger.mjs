@@ -7,6 +7,8 @@ import { marksIn } from "./model.mjs";
 const COUNTS = ["calls", "inputTokens", "outputTokens"];
 /** A node that has lost a turn adds its usage by a write of its own, which may come after the turn's end. */
 const CATCH_UP_MS = 20_000;
+/** As long as a node itself waits for a statement. On a busy machine, one can take longer than a lease. */
+const WRITE_MS = 5000;
 
 const total = (rows) =>
   Object.fromEntries(COUNTS.map((name) => [name, rows.reduce((sum, row) => sum + (row[name] ?? 1), 0)]));
@@ -31,9 +33,13 @@ function timeToStore({ outages, stoppedAt: to }, { sent: { at: from } }) {
   return away.reduce((left, ms) => left - ms, to - from);
 }
 
+/** On a busy machine, a node can miss its renewals with no fault at all. */
+const hasLostTurnOf = ({ log }, { id }) =>
+  log.split("\n").some((line) => line.includes(`"${id}"`) && line.includes("another node has taken the turn"));
+
 /**
- * A whole reply may be missing only if no stored event has its usage, and either its node was stopped with less than a
- * lease in which to store it, or the node may have dropped it unread: it was cut off, or the user had cancelled.
+ * A whole reply may be missing only if no stored event has its usage, and either its node was stopped before a write
+ * could end, or the node may have dropped it unread: it was cut off or lost the turn, or the user had cancelled.
  */
 export async function checkLedger({ cluster, sessions }, witness) {
   const { model, started, leaseMs } = cluster;
@@ -51,8 +57,9 @@ export async function checkLedger({ cluster, sessions }, witness) {
   function isOwed(reply) {
     const node = started.find(({ key }) => key === reply.node);
     const wasCutOff = node.outages.some(({ from, to }) => from <= reply.sent.at && reply.at <= to + leaseMs);
-    const wasLeft = model.plans.get(reply.question)?.mayBeLeft;
-    return timeToStore(node, reply) > leaseMs && !wasCutOff && !wasLeft;
+    const { mayBeLeft, visit } = model.plans.get(reply.question) ?? {};
+    const wasLeft = mayBeLeft || (reply.kind === "turn" && hasLostTurnOf(node, visit));
+    return timeToStore(node, reply) > WRITE_MS && !wasCutOff && !wasLeft;
   }
   const owedFor = (reply) => inEvents.get(reply.mark) ?? (reply.sent && isOwed(reply) ? lastCount(reply) : []);
   const [sent, owed] = [replies.map(lastCount), replies.flatMap(owedFor)].map(total);
@@ -62,6 +69,8 @@ export async function checkLedger({ cluster, sessions }, witness) {
   }
   const figures = { sent, owed, ledger: await read() };
   assert.ok(isWithin(figures.ledger, sent), `the ledger has more than the model sent: ${JSON.stringify(figures)}`);
-  assert.ok(isWithin(owed, figures.ledger), `the ledger lacks what no fault explains: ${JSON.stringify(figures)}`);
+  const suspects = replies.filter((reply) => !inEvents.has(reply.mark) && reply.sent && isOwed(reply));
+  const evidence = JSON.stringify([figures, suspects.map(({ kind, node, reported }) => [kind, node, reported.at(-1)])]);
+  assert.ok(isWithin(owed, figures.ledger), `the ledger lacks what no fault explains: ${evidence}`);
   return figures;
 }

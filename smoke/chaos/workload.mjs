@@ -24,7 +24,7 @@ const STEPS = [
 /** What a user may do, by how the last turn ended. */
 const CHOICES = {
   none: ["send"],
-  endTurn: ["send", "send", "send", "send", "send", "send", "edit", "edit", "regenerate", "sendBlocked", "cancel"],
+  endTurn: [...Array(5).fill("send"), "edit", "edit", "regenerate", "sendBlocked", "sendBlocked", "cancel"],
   interrupt: ["approve", "approve", "approve", "approve", "approve", "refuse", "send", "edit", "regenerate"],
   error: ["retry", "retry", "retry", "send", "edit"],
 };
@@ -87,7 +87,8 @@ export class Visit {
     const before = page.path();
     const questions = before.filter(isQuestion);
     if (["edit", "regenerate"].includes(name)) index ??= draw(page.fixedQuestions ?? 0, questions.length - 1);
-    if (["send", "sendBlocked", "cancel", "edit"].includes(name)) question ??= this.question();
+    if (name === "sendBlocked") question ??= this.question({ ...this.#drawPlan(), hasFile: draw.oneIn(2) });
+    if (["send", "cancel", "edit"].includes(name)) question ??= this.question();
     const action = { name, before, at: Date.now(), asked: question?.mark, replaced: questions[index] };
     const plan = () => this.cluster.model.plans.get(action.asked ?? action.replaced ?? questions.at(-1));
     const acts = {
