@@ -35,6 +35,8 @@ export function native(line, session) {
     const [events, cancels] = [[], []];
     async function read(request) {
       for await (const event of eventsIn(await request)) {
+        // `store_failed` with no id ends only this stream. The manual says to rejoin, to learn how the turn ended.
+        if (!event.id && event.data.code === "store_failed") return;
         session.seen.push(event);
         if (events.push(event) !== cancelAfter) continue;
         session.cancelled.push(events[0].id);
