@@ -35,7 +35,7 @@ function timeToStore({ outages, stoppedAt: to }, { sent: { at: from } }) {
 
 /** On a busy machine, a node can miss its renewals with no fault at all. */
 const hasLostTurnOf = ({ log }, { id }) =>
-  log.split("\n").some((line) => line.includes(`"${id}"`) && line.includes("another node has taken the turn"));
+  log.split("\n").some((line) => line.includes(`"${id}"`) && line.includes("the turn is left to another node"));
 
 /**
  * A whole reply may be missing only if no stored event has its usage, and either its node was stopped before a write

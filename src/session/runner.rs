@@ -37,7 +37,7 @@ pub struct Runner {
 
 /// Why a turn's events can no longer be stored.
 pub enum Broken {
-    /// The session was deleted, or another node has the turn.
+    /// The session was deleted, or the turn is left to another node.
     Fenced,
     Store(StoreError),
 }
@@ -100,7 +100,9 @@ impl Runner {
                 tracing::info!("Handing the turn over");
                 self.sessions.store.release(self.control.lease).await.ok();
             }
-            Err(Broken::Fenced) => tracing::info!("The turn's session was deleted, or another node has taken the turn"),
+            Err(Broken::Fenced) => {
+                tracing::info!("The turn's session was deleted, or the turn is left to another node")
+            }
             Err(Broken::Store(error)) => Box::pin(self.fail_when_possible(error)).await,
         }
         Box::pin(ledger::add(&*self.sessions.store, &outbox.take_unstored_usage())).await;
@@ -123,7 +125,9 @@ impl Runner {
             match self.sessions.store.write(write).await {
                 Ok(true) => return Ok(()),
                 Ok(false) => return Err(Broken::Fenced),
-                Err(error) if error.is_away() && began.elapsed() < STORE_WAIT && self.control.may_keep_trying() => {
+                // The turn has not failed: it has ended, or goes on elsewhere.
+                Err(error) if error.is_away() && !self.control.may_keep_trying() => return Err(Broken::Fenced),
+                Err(error) if error.is_away() && began.elapsed() < STORE_WAIT => {
                     Box::pin(sleep(STORE_RETRY_PAUSE)).await;
                 }
                 Err(error) => return Err(Broken::Store(error)),

@@ -113,6 +113,22 @@ async fn a_commit_whose_answer_is_lost_is_stored_once() {
 
 #[tokio::test]
 #[ignore = "needs POSTGRES_URL"]
+async fn a_turn_that_a_cut_off_node_leaves_to_another_is_not_said_to_have_failed() {
+    let (app, network) = behind_proxy(App::builder().short_lease().env("SHUTDOWN_GRACE_MS", 100)).await;
+    let (stream, gate) = app.hold("s").await;
+    network.cut().await;
+    gate.open();
+    app.model.last().released().await;
+
+    app.signal("TERM");
+
+    assert_lacks(&stream.unparsed().await, "store_failed");
+    network.mend();
+    assert_eq!(app.another().await.resume("s", 0).events().await.whole_turn()["stopReason"], "endTurn");
+}
+
+#[tokio::test]
+#[ignore = "needs POSTGRES_URL"]
 async fn a_node_that_was_cut_off_catches_up_with_what_another_wrote_meanwhile() {
     let (cut_off, network) = behind_proxy(App::builder().short_lease()).await;
     let other = cut_off.builder.clone().env("DATABASE_URL", &cut_off.builder.database().url).start().await;
