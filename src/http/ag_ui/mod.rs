@@ -9,7 +9,7 @@ use axum::{
     extract::{Request, State},
     response::Response,
 };
-use events::Run;
+pub(super) use events::Run;
 use request::{AgUiRequest, RunInput};
 use serde_json::Value;
 
