@@ -100,12 +100,14 @@ const transports = {
 for (const [transport, mount] of Object.entries(transports)) {
   for (const provider of PROVIDERS) {
     test(`server-everything over ${transport}: each kind of result reaches the model (${provider})`, async (t) => {
-      const { server } = await mount(t, provider);
+      const { server, upstream } = await mount(t, provider);
       assert.equal(await replyTo(server, "get-sum", { a: 2, b: 40 }), "results: The sum of 2 and 40 is 42.");
       assert.match(await replyTo(server, "get-structured-content", { location: "Chicago" }), /Light rain/);
       assert.match(await replyTo(server, "get-resource-links", { count: 1 }), /demo:\/\/resource/);
       assert.match(await replyTo(server, "get-resource-reference", {}), /plaintext resource/);
-      assert.match(await replyTo(server, "get-tiny-image", {}), /MCP logo/);
+      // On Chat Completions an image follows the result in a message of its own, which the reply would echo.
+      await replyTo(server, "get-tiny-image", {});
+      assert.match(JSON.stringify(upstream.requests.at(-1).messages), /MCP logo.*file\.png/);
     });
   }
 
