@@ -97,7 +97,9 @@ pub fn url_templates(input: &str) {
 
 /// JSON with long numbers is read wherever plain JSON is, and is written back as it was read.
 pub fn exact_numbers(json: &str) {
-    if serde_json::from_str::<serde_json::Value>(json).is_ok() {
+    // The fuzzer watches comparisons, and so can learn the random mark that no caller knows.
+    let may_hold_mark = json.contains(|c| c >= '\u{f0000}');
+    if !may_hold_mark && serde_json::from_str::<serde_json::Value>(json).is_ok() {
         let exact = json!([parse_exact(json.as_bytes()).expect("JSON")]);
         assert!(parse_exact(as_text(&exact).as_bytes()).ok().is_none_or(|again| again == exact));
     }
