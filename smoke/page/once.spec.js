@@ -137,6 +137,8 @@ test("of two tabs that submit a form, the first one counts", async ({ start, own
   const [form] = await showForms(chat, model, "tea");
   const tab = await context.newPage();
   await tab.goto(page.url());
+  // A form that is drawn later starts with what the other tab has typed.
+  await expect(tab.getByLabel("Item")).toHaveValue("tea");
   const held = deferred();
   await page.route("**/mcp/tools/call", held.resolve);
   await form.getByLabel("Item").fill("too late");
