@@ -29,6 +29,12 @@ pub struct Extras {
     pub terms: Option<Box<Terms>>,
 }
 
+impl Extras {
+    pub fn has_terms(&self, that: impl Fn(&Terms) -> bool) -> bool {
+        self.terms.as_deref().is_some_and(that)
+    }
+}
+
 /// An opening as the policies left it.
 #[derive(Clone, Default)]
 pub struct Screened {

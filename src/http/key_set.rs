@@ -19,7 +19,6 @@ use crate::{outbound, protocol::Error};
 const KEYS_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// Tokens with unknown key ids cause fetches, so those are limited: a few at once, then one in each span.
 const FETCH_BURST: NonZeroU32 = NonZeroU32::new(3).expect("not zero");
-/// Anyone can send a token that names an unknown key, so after a burst there is one fetch in each such span.
 const FETCH_SPAN: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const KEY_SET_MAX_BYTES: usize = 1 << 20;

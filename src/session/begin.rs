@@ -68,7 +68,7 @@ impl Beginning<'_> {
             }
         }
         let begin = Begin {
-            is_transient: request.extras.terms.as_ref().is_some_and(|terms| terms.is_transient),
+            is_transient: request.extras.has_terms(|terms| terms.is_transient),
             session_id: session_id.clone(),
             previous_turn: session.map(|session| session.turn),
             owner: self.state.context.user_id.clone(),

@@ -44,7 +44,7 @@ impl Chat for Chunks {
 }
 
 impl FrontEnd for Chunks {
-    const TRAILER: &str = "data: [DONE]\n\n";
+    const TRAILER: &str = frontend::DONE_FRAME;
 
     fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
         self.push(event, out);

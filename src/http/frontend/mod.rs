@@ -28,6 +28,8 @@ use crate::{
 
 /// These clients draw a whole conversation, and post it back.
 pub const HISTORY_PAGE: PageSize = PageSize { messages: 10_000, bytes: 16 << 20 };
+/// The trailer of the AI SDK's streams and of OpenAI's.
+pub const DONE_FRAME: &str = "data: [DONE]\n\n";
 const ANSWER_PREFIX: &str = "turn-";
 
 /// A protocol's view of the log.

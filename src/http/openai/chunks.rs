@@ -9,7 +9,7 @@ use super::{
     start::Description,
 };
 use crate::{
-    http::frontend::FrontEnd,
+    http::frontend::{DONE_FRAME, FrontEnd},
     protocol::{AgentEvent, Delta, Done, Event, Interrupt, ModelEvent, StopReason, Usage, as_text, is_blank},
     session::Attendance,
 };
@@ -125,7 +125,7 @@ impl Chunks {
 }
 
 impl FrontEnd for Chunks {
-    const TRAILER: &str = super::TRAILER;
+    const TRAILER: &str = DONE_FRAME;
 
     fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
         match event {

@@ -25,8 +25,6 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Api;
 
-const TRAILER: &str = "data: [DONE]\n\n";
-
 pub fn routes() -> OpenApiRouter<Arc<Api>> {
     OpenApiRouter::new()
         .routes(routes!(models::list))

@@ -12,7 +12,7 @@ use super::{
     start::Description,
 };
 use crate::{
-    http::frontend::FrontEnd,
+    http::frontend::{DONE_FRAME, FrontEnd},
     protocol::{
         AgentEvent, Delta, Done, Event, Interrupt, ModelEvent, StopReason, ToolResult, ToolUse, TurnError, as_text,
         is_blank,
@@ -343,7 +343,7 @@ impl Output {
 }
 
 impl FrontEnd for Output {
-    const TRAILER: &str = super::TRAILER;
+    const TRAILER: &str = DONE_FRAME;
 
     fn translate(&mut self, event: Event, out: &mut Vec<Value>) {
         self.apply(event);

@@ -16,7 +16,7 @@ use super::{
     request::{Operation, Parameters},
 };
 use crate::{
-    agent::{Agent, Opening, Place, Prompt, REFUSAL},
+    agent::{Opening, Place, Prompt, REFUSAL},
     attachment::TEXT_MAX_BYTES,
     http::{
         Api,
@@ -76,7 +76,8 @@ impl Api {
         let (mut request, ()) = self.turn_request(caller, &headers, body, |_| Ok(((), IfBusy::Queue))).await?;
 
         let (previous, earlier_system) = self.find_previous(caller, request.context.as_ref(), &parameters).await?;
-        let agent = self.agent_asked_for(caller, &request, &parameters.model, previous.as_ref())?;
+        let agent =
+            self.agent_as_model(&parameters.model, &self.context_after(caller, &request, previous.as_ref())?)?;
         let terms = parameters.extras.terms.get_or_insert_default();
         terms.system = system_text(operation, earlier_system, &parameters.entries)?;
         terms.ends_with_request = terms.is_transient && !parameters.is_background && request.idempotency.is_none();
@@ -111,7 +112,7 @@ impl Api {
         intent: Box<dyn Intent + Send>,
         share: Share,
     ) -> Result<(Started, Attendance)> {
-        let ends_with_request = request.extras.terms.as_ref().is_some_and(|terms| terms.ends_with_request);
+        let ends_with_request = request.extras.has_terms(|terms| terms.ends_with_request);
         let is_repeat_safe = ends_with_request || request.idempotency.is_some();
         let sessions = self.sessions.clone();
         let start = async move {
@@ -148,7 +149,7 @@ impl Api {
             };
             return Ok((Some(previous), note.unwrap_or_default().terms.system));
         }
-        let is_transient = parameters.extras.terms.as_ref().is_some_and(|terms| terms.is_transient);
+        let is_transient = parameters.extras.has_terms(|terms| terms.is_transient);
         let mut previous = None;
         if let Some(id) = answered_turn(&parameters.entries)
             && let Some(session) = self.session_of(caller, sent, &id).await?
@@ -161,16 +162,10 @@ impl Api {
         Ok((previous.filter(|previous| previous.is_transient() == is_transient), String::new()))
     }
 
-    fn agent_asked_for(
-        &self,
-        caller: &Caller,
-        request: &TurnRequest,
-        model: &str,
-        previous: Option<&Previous>,
-    ) -> Result<Arc<Agent>> {
+    fn context_after(&self, caller: &Caller, request: &TurnRequest, previous: Option<&Previous>) -> Result<Context> {
         let state = previous.map(|previous| state_of(&previous.session));
         let session = previous.map(|previous| &previous.session).zip(state.as_ref());
-        self.agent_as_model(model, &self.sessions.context_for(caller, request.context.as_ref(), session)?)
+        Ok(self.sessions.context_for(caller, request.context.as_ref(), session)?)
     }
 
     /// It also gives the request its session.
@@ -183,13 +178,14 @@ impl Api {
         share: &mut Share,
     ) -> Result<Box<dyn Intent + Send>> {
         let (field, mut entries) = (parameters.operation.history_field(), parameters.entries);
-        let terms = parameters.extras.terms.clone().unwrap_or_default();
         (request.extras, request.session_id) = (parameters.extras, Some(new_session_id()));
         let Some(previous) = previous else {
             let has_only_instructions = entries.iter().all(|entry| entry.as_system().is_some());
             let mut prompts = self.prompts(field, entries)?;
             if prompts.is_empty() {
-                if !has_only_instructions || is_blank(&terms.system) && is_blank(&terms.instructions) {
+                let is_instructed =
+                    request.extras.has_terms(|terms| !is_blank(&terms.system) || !is_blank(&terms.instructions));
+                if !has_only_instructions || !is_instructed {
                     return Err(invalid(field, "must have a message that is not blank."));
                 }
                 prompts.push(history::beginning());
@@ -204,17 +200,12 @@ impl Api {
         let continuation =
             Continuation { responses, prompts: self.prompts(field, entries)?, approval: caller.approval(), previous };
         continuation.check(field, request.agent.as_deref())?;
-        let session = &continuation.previous.session;
-        if continuation.previous.is_transient() != terms.is_transient {
-            request.context = Some(self.sessions.context_for(
-                caller,
-                request.context.as_ref(),
-                Some((session, &state_of(session))),
-            )?);
+        if continuation.previous.is_transient() != request.extras.has_terms(|terms| terms.is_transient) {
+            request.context = Some(self.context_after(caller, request, Some(&continuation.previous))?);
             self.bodies.enlarge(share).await?;
             return Ok(Box::new(continuation.copy(&self.sessions).await?));
         }
-        request.session_id = Some(session.overview.id.clone());
+        request.session_id = Some(continuation.previous.session.overview.id.clone());
         request.extras.terms.get_or_insert_default().results_digest = continuation.results_digest();
         Ok(Box::new(continuation))
     }
