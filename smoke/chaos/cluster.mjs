@@ -10,6 +10,8 @@ const SETTINGS = {
   LEASE_MS: 1500,
   AGENTS_DIR: "agents",
   APPROVAL_REQUIRED_TOOLS: "pay",
+  // With an input policy, only text files would be taken.
+  ATTACHMENTS: "all",
   BUILTIN_TOOLS: "calculate",
   CONTEXT_MAX_TOKENS: 1500,
   MODEL_MAX_ATTEMPTS: 2,

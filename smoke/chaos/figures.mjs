@@ -34,7 +34,7 @@ export function figuresOf({ sessions, cluster }) {
     modelRequests: tally(replies.map(({ kind }) => kind)),
     withSummary: replies.filter(({ summarised }) => summarised.length).length,
     fallbacks: turns.flatMap(fallbacksIn).length,
-    files: sum(sessions.map(({ files }) => files.length)),
+    files: tally(sessions.flatMap(({ asked }) => asked.flatMap(({ files }) => files)).map((file) => file.mediaType)),
     interrupts: tally(dataOf("interruptEvent").map(({ interrupt }) => interrupt.name)),
     outcomes: tally(dataOf("afterToolCallEvent").map(({ outcome }) => outcome)),
     sideEffects: cluster.effects.length,

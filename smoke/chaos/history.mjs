@@ -3,8 +3,9 @@ import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { named, until } from "../support/harness.mjs";
+import { base64 } from "./files.mjs";
 import { Line } from "./line.mjs";
-import { BLOCKED_TERM } from "./model.mjs";
+import { BLOCKED_TERM, isQuestion, marksIn } from "./model.mjs";
 
 const READERS = 12;
 
@@ -20,6 +21,20 @@ async function readLog(node, { id }) {
   const { lastEventId } = (await node.get(`/sessions/${id}`)).body;
   const stop = (event) => event.id >= lastEventId;
   return { lastEventId, log: lastEventId ? await node.read(`/sessions/${id}/events`, { stop }) : [] };
+}
+
+/** For each question in a log, its files as the node serves them. */
+async function readFiles(line, id, log) {
+  const asked = [];
+  for (const { content } of named(log, "messageAddedEvent").map(({ data }) => data.message)) {
+    const [question, files] = [content.flatMap(({ text = "" }) => marksIn(text)).find(isQuestion), []];
+    for (const { name, mediaType, fileId } of content.flatMap(({ file }) => file ?? [])) {
+      const response = await line.fetch(`${line.url}/sessions/${id}/files/${fileId}`);
+      files.push({ name, mediaType, data: base64(await response.arrayBuffer()) });
+    }
+    if (question) asked.push({ question, files });
+  }
+  return asked;
 }
 
 /** Each stream's frames, without its comments and its trailer. */
@@ -60,7 +75,7 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   await forEach(visits, async (visit) => {
     const other = await readLog(visit.draw.oneOf(places).node, visit);
     const [own, numbered] = [await readLog(witness, visit), await readAgain(witness, visit)];
-    sessions.set(visit, { visit, ...own, numbered, logOnOtherNode: other.log, files: [] });
+    sessions.set(visit, { visit, ...own, numbered, logOnOtherNode: other.log });
   });
   const blockedIn = await tablesWithBlockedTerm(postgres);
 
@@ -69,10 +84,7 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   await forEach(visits, async (visit) => {
     const session = sessions.get(visit);
     session.afterExpiry = await visit.reload(line).catch((error) => error.message);
-    const blocks = named(session.log, "messageAddedEvent").flatMap(({ data }) => data.message.content);
-    for (const { name, fileId } of blocks.flatMap(({ file }) => file ?? [])) {
-      session.files.push({ name, content: (await witness.get(`/sessions/${visit.id}/files/${fileId}`)).text });
-    }
+    session.asked = await readFiles(line, visit.id, session.log);
   });
 
   for (const session of sessions.values()) session.replies = [];

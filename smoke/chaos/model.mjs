@@ -2,6 +2,7 @@
 import { anthropic, bedrock } from "../support/dialects.mjs";
 import { sleep } from "../support/harness.mjs";
 import { startUpstream, tokens } from "../support/upstream.mjs";
+import { base64, TEXT } from "./files.mjs";
 
 export const BLOCKED_TERM = "swordfish";
 /** These wait for the user: the first for an approval, and the second for the page's result. */
@@ -9,25 +10,35 @@ export const PAUSING_TOOLS = ["pay", "read_page"];
 
 const GAP_MS = 15;
 const FAULTY_AFTER_DELTAS = 2;
+/** What the server counts for an image or a small PDF: 1,600 tokens. */
+const FILE_WEIGHT = 6400;
 
 export const marksIn = (text) => text.match(/\b(?:question|answer|call)-\d+/g) ?? [];
 export const isQuestion = (mark) => mark.startsWith("question");
 export const isAnswer = (mark) => mark.startsWith("answer");
 export const isCall = (mark) => mark.startsWith("call");
 
+/** The file in a block of Anthropic's or of Bedrock's, if it has one. A text file comes as text. */
+function filesIn({ text, source, image, document }) {
+  if (source) return { mediaType: source.media_type, data: source.data };
+  if (image) return { mediaType: `image/${image.format}`, data: image.source.bytes };
+  if (document) return { mediaType: `application/${document.format}`, data: document.source.bytes };
+  return (text?.match(/content-\d+/g) ?? []).map((content) => ({ mediaType: TEXT, data: base64(content) }));
+}
+
 function read({ messages, system, headers, body }) {
   const blocks = messages.flatMap((message) => message.blocks).filter(({ kind }) => kind !== "result");
   const texts = blocks.map(({ text, input }) => text ?? input?.ref ?? "");
   const summary = texts[0].startsWith("(A summary") ? texts.shift() : "";
-  const [path, json] = [texts.flatMap(marksIn), JSON.stringify(body)];
+  const [path, files, json] = [texts.flatMap(marksIn), blocks.flatMap(filesIn), JSON.stringify(body)];
   return {
     // A node tries a model that was down with a request of one line.
     kind: system.startsWith("You keep notes") ? "summary" : path.length ? "turn" : "trial",
     node: (headers["x-api-key"] ?? headers.authorization).match(/node-\d+/)[0],
     summarised: marksIn(summary),
     path,
-    files: json.match(/content-\d+/g) ?? [],
-    bytes: json.length,
+    files,
+    bytes: json.length + FILE_WEIGHT * files.filter(({ mediaType }) => mediaType !== TEXT).length,
     hasBlockedTerm: json.includes(BLOCKED_TERM),
   };
 }

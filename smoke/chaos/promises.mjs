@@ -1,10 +1,13 @@
 // The ten promises of docs/api.md, each as a check on one session's history.
 import assert from "node:assert/strict";
 import { assertConsecutive, deltaOf, named } from "../support/harness.mjs";
+import { isSentAs, PDF, PNG } from "./files.mjs";
 import { BLOCKED_TERM, isAnswer, isCall, isQuestion, marksIn, PAUSING_TOOLS } from "./model.mjs";
 import { PAGE_TOOL } from "./pages/common.mjs";
 
 const WITH_SIDE_EFFECTS = ["charge", "send", "pay"];
+/** Bedrock takes no more in one request. */
+const MAX_PDFS = 5;
 
 const isEnd = ({ event }) => event === "done" || event === "error";
 const dataOf = (log, name) => named(log, name).map(({ data }) => data);
@@ -40,10 +43,36 @@ function keptBy({ name, before, asked, replaced }, previous) {
   return dropsCutText ? before.slice(0, -1) : before;
 }
 
-/** A request is a summary of the path's start, and the path's end. Only a request that is full may skip any between. */
+/** A request is a summary of the path's start, and the path's end. Only at twice the limit may it skip any between. */
 function assertSent({ mark, summarised, path: end, bytes }, path, { contextBytes }) {
-  const skipped = bytes > contextBytes ? Math.max(0, path.length - summarised.length - end.length) : 0;
+  const skipped = bytes > 2 * contextBytes ? Math.max(0, path.length - summarised.length - end.length) : 0;
   assertSame([...summarised, ...end], path.toSpliced(summarised.length, skipped), `the request for ${mark}`);
+}
+
+/** A request has the file of each question in it, and no other. With too many PDFs, only the newest file is owed. */
+function assertFilesSent({ mark, path, files }, { model }) {
+  const attached = path.filter(isQuestion).flatMap((question) => model.plans.get(question).file ?? []);
+  const isCrowded = attached.filter(({ mediaType }) => mediaType === PDF).length > MAX_PDFS;
+  const [due, got] = [attached, files].map((all) => (isCrowded ? all.slice(-1) : all));
+  assert.equal(got.length, due.length, `the request for ${mark} has ${got.length} files, not ${due.length}`);
+  due.forEach((file, i) => assert.ok(isSentAs(file, got[i]), `the request for ${mark} lacks ${file.name}`));
+}
+
+/** Each stored reply is what the model said, and each stored question has the file that its user sent. */
+function assertStored({ visit, log, replies, asked }, { model }) {
+  let deltas = "";
+  for (const event of log) {
+    deltas = ["session", "beforeModelCallEvent"].includes(event.event) ? "" : deltas + deltaOf(event);
+    if (event.event !== "modelMessageEvent" || !marksIn(deltas).length) continue;
+    const { text } = replies.find(({ mark }) => mark === marksIn(deltas)[0]);
+    const said = event.data.stopReason === "cancelled" ? text.slice(0, deltas.length) : text;
+    assertSame([deltas, textIn(event.data.message)], [said, said], `the reply that ends at ${event.id}`);
+  }
+  for (const { question, files } of asked) {
+    const { file } = model.plans.get(question);
+    const name = file?.mediaType === PNG && visit.page.hasUnnamedImages ? "file.png" : file?.name;
+    assertSame(files, file ? [{ ...file, name }] : [], `the files of ${question}`);
+  }
 }
 
 const PROMISES = {
@@ -125,18 +154,11 @@ const PROMISES = {
   },
 
   /** What was drawn live is what a reload draws, and is what the model said. */
-  8({ visit, log, replies, afterExpiry, files }) {
+  8(session, { cluster }) {
+    const { visit, afterExpiry } = session;
     for (const { name, drawn, reloaded } of visit.actions) assertSame(reloaded, drawn, `a reload after ${name}`);
     if (!visit.failure) assertSame(afterExpiry, visit.actions.at(-1).drawn, "a reload after the events expired");
-    let deltas = "";
-    for (const event of log) {
-      deltas = ["session", "beforeModelCallEvent"].includes(event.event) ? "" : deltas + deltaOf(event);
-      if (event.event !== "modelMessageEvent" || !marksIn(deltas).length) continue;
-      const { text } = replies.find(({ mark }) => mark === marksIn(deltas)[0]);
-      const said = event.data.stopReason === "cancelled" ? text.slice(0, deltas.length) : text;
-      assertSame([deltas, textIn(event.data.message)], [said, said], `the reply that ends at ${event.id}`);
-    }
-    for (const { name, content } of files) assert.equal(content, name.replace("file", "content").replace(".txt", ""));
+    assertStored(session, cluster);
   },
 
   /** Each action leaves the path that its user asked for, and the model is sent that path. */
@@ -165,8 +187,7 @@ const PROMISES = {
       else if (last === mark) assertSent(reply, upToLast.slice(0, -1), cluster);
       // An attempt that came to nothing may follow a step that its node never stored.
       else assertSent({ ...reply, path: sent.slice(0, sent.indexOf(question) + 1) }, upToLast, cluster);
-      const { file } = cluster.model.plans.get(question);
-      if (kind === "turn" && file) assert.ok(reply.files.includes(file.content), `${mark} was sent ${file.name}`);
+      if (kind === "turn") assertFilesSent(reply, cluster);
     }
   },
 

@@ -1,5 +1,6 @@
 // Users who chat through whatever happens. They judge nothing, and only note what they did and saw.
 import { drawing } from "./draw.mjs";
+import { base64, FILES, TEXT } from "./files.mjs";
 import { Line } from "./line.mjs";
 import { BLOCKED_TERM, isQuestion } from "./model.mjs";
 import { agUi } from "./pages/ag-ui.mjs";
@@ -53,10 +54,10 @@ export class Visit {
   }
 
   /** A new question, with the model's plan for it. */
-  question({ steps, downAt, hasFile } = this.#drawPlan()) {
+  question({ steps, downAt, fileKind } = this.#drawPlan()) {
     const serial = questionCount++;
     const mark = `question-${serial}`;
-    const file = hasFile ? { name: `file-${serial}.txt`, content: `content-${serial}` } : undefined;
+    const file = fileKind && FILES[fileKind](serial);
     this.cluster.model.plans.set(mark, { visit: this, steps, downAt, file });
     return { mark, text: mark + PADDING, file };
   }
@@ -69,7 +70,8 @@ export class Visit {
       stumbles: this.cluster.hasFallback && draw.oneIn(10),
     });
     const steps = [...Array.from({ length: draw(0, 2) }, () => step(draw.oneOf(STEPS), 8)), step([], 30)];
-    return { steps, downAt: draw.oneIn(10) ? draw(0, steps.length - 1) : undefined, hasFile: draw.oneIn(5) };
+    const downAt = draw.oneIn(10) ? draw(0, steps.length - 1) : undefined;
+    return { steps, downAt, fileKind: draw.oneIn(3) ? draw.oneOf(Object.keys(FILES)) : undefined };
   }
 
   /** Whether the page offers this now. */
@@ -87,8 +89,8 @@ export class Visit {
     const before = page.path();
     const questions = before.filter(isQuestion);
     if (["edit", "regenerate"].includes(name)) index ??= draw(page.fixedQuestions ?? 0, questions.length - 1);
-    if (name === "sendBlocked") question ??= this.question({ ...this.#drawPlan(), hasFile: draw.oneIn(2) });
-    if (["send", "cancel", "edit"].includes(name)) question ??= this.question();
+    if (name === "sendBlocked" && draw.oneIn(2)) question ??= this.question({ ...this.#drawPlan(), fileKind: "text" });
+    if (["send", "sendBlocked", "cancel", "edit"].includes(name)) question ??= this.question();
     const action = { name, before, at: Date.now(), asked: question?.mark, replaced: questions[index] };
     const plan = () => this.cluster.model.plans.get(action.asked ?? action.replaced ?? questions.at(-1));
     const acts = {
@@ -110,8 +112,9 @@ export class Visit {
       },
       async sendBlocked() {
         const { text, file } = question;
-        const blocked = file ? { text, file: { ...file, content: BLOCKED_TERM } } : { text: `${BLOCKED_TERM} ${text}` };
-        await page.send(blocked);
+        // Policies cannot read an image or a PDF.
+        if (file?.mediaType === TEXT) await page.send({ text, file: { ...file, data: base64(BLOCKED_TERM) } });
+        else await page.send({ text: `${BLOCKED_TERM} ${text}`, file });
         // As the manual's recipe does, since the page has drawn a message that the server does not have.
         await page.reload();
       },

@@ -1,8 +1,9 @@
 // A page on AG-UI's own client.
 import { HttpAgent } from "@ag-ui/client";
 import { addResult, idsOnly, regenerate, resolving, rewind, say } from "../../ag-ui/agent.mjs";
+import { PNG } from "../files.mjs";
 import { marksIn } from "../model.mjs";
-import { base64, PAGE_OUTPUT, PAGE_TOOL, plain } from "./common.mjs";
+import { PAGE_OUTPUT, PAGE_TOOL, plain } from "./common.mjs";
 
 const END = /"type":"RUN_(FINISHED|ERROR)"/;
 /** These errors end only the stream. */
@@ -11,10 +12,10 @@ const tools = [{ name: PAGE_TOOL.name, description: PAGE_TOOL.description, param
 
 function contentOf({ text, file }) {
   if (!file) return text;
-  const source = { type: "data", value: base64(file), mimeType: "text/plain" };
+  const source = { type: "data", value: file.data, mimeType: file.mediaType };
   return [
     { type: "text", text },
-    { type: "document", source, metadata: { filename: file.name } },
+    { type: file.mediaType === PNG ? "image" : "document", source, metadata: { filename: file.name } },
   ];
 }
 

@@ -2,16 +2,17 @@
 import assert from "node:assert/strict";
 import { chatWith, idsOnly } from "../../ai-sdk/chat.mjs";
 import { closed, isForBrowser, waiting } from "../../ai-sdk/parts.mjs";
+import { dataUrl } from "../files.mjs";
 import { marksIn } from "../model.mjs";
-import { base64, PAGE_OUTPUT, PAGE_TOOL, plain } from "./common.mjs";
+import { PAGE_OUTPUT, PAGE_TOOL, plain } from "./common.mjs";
 
 const END = /"type":"(finish|abort)"|"stopReason":"error"/;
 /** Without an end, this is a node that has to leave the stream. */
 const ERROR = /"type":"error"/;
 
 function asking({ text, file }) {
-  const url = file && `data:text/plain;base64,${base64(file)}`;
-  return { text, files: file && [{ type: "file", mediaType: "text/plain", filename: file.name, url }] };
+  const part = file && { type: "file", mediaType: file.mediaType, filename: file.name, url: dataUrl(file) };
+  return { text, files: part && [part] };
 }
 
 export function aiSdk(line, session) {

@@ -16,14 +16,14 @@ import { eventsOf } from "../../support/harness.mjs";
  * @property {boolean} [canCancel] `send` then takes the number of events after which to cancel
  * @property {number} [fixedQuestions] how many questions at the start cannot be replaced within the session
  * @property {boolean} [hidesUnaskedCalls] a call of the page's tool is shown only once the page is asked to run it
+ * @property {boolean} [hasUnnamedImages] its protocol has no field for an image's name
  *
- * @typedef {{text: string, file?: {name: string, content: string}}} Question
+ * @typedef {{text: string, file?: {name: string, mediaType: string, data: string}}} Question `data` is Base64
  */
 
 export const PAGE_TOOL = { name: "read_page", description: "Read the page", inputSchema: { type: "object" } };
 export const PAGE_OUTPUT = "What the page says";
 
-export const base64 = ({ content }) => Buffer.from(content).toString("base64");
 export const eventsIn = (response) => eventsOf(Readable.fromWeb(response.body));
 /** As JSON, without the fields of that name. */
 export const plain = (all, left) => JSON.parse(JSON.stringify(all, (key, value) => (key === left ? undefined : value)));

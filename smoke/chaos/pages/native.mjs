@@ -1,6 +1,6 @@
 // A page on the native API. It draws from events alone, and resumes with Last-Event-ID.
 import { isQuestion, marksIn } from "../model.mjs";
-import { base64, eventsIn, PAGE_OUTPUT, PAGE_TOOL } from "./common.mjs";
+import { eventsIn, PAGE_OUTPUT, PAGE_TOOL } from "./common.mjs";
 
 const isEnd = ({ event }) => event === "done" || event === "error";
 const shown = ({ role, content, trackingId }) => ({ role, content, trackingId });
@@ -55,10 +55,7 @@ export function native(line, session) {
   }
 
   const idOf = (index) => messages.filter((message) => marksOf(message).some(isQuestion))[index].trackingId;
-  const asking = ({ text, file }) => ({
-    message: text,
-    attachments: file && [{ name: file.name, mediaType: "text/plain", data: base64(file) }],
-  });
+  const asking = ({ text, file }) => ({ message: text, attachments: file && [file] });
   const drawn = () => ({ messages: [...messages, ...(interrupts.length ? [step] : [])], interrupts });
 
   return {

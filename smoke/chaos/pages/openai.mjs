@@ -1,8 +1,9 @@
 // A page on OpenAI's own client and the Responses API. It draws from the stream, and rejoins with `starting_after`.
 import { randomUUID } from "node:crypto";
 import OpenAI from "openai";
+import { dataUrl, PNG } from "../files.mjs";
 import { isCall, marksIn } from "../model.mjs";
-import { base64, PAGE_OUTPUT, PAGE_TOOL } from "./common.mjs";
+import { PAGE_OUTPUT, PAGE_TOOL } from "./common.mjs";
 
 const END = /^response\.(completed|incomplete|failed)$/;
 const { inputSchema: parameters, ...named } = PAGE_TOOL;
@@ -14,9 +15,13 @@ function placeOf(responseId) {
   return { sessionId, turnId: parseInt(turn, 16) };
 }
 
+function partOf(file) {
+  if (file.mediaType === PNG) return { type: "input_image", image_url: dataUrl(file), detail: "auto" };
+  return { type: "input_file", filename: file.name, file_data: dataUrl(file) };
+}
+
 function inputOf({ text, file }) {
-  const part = file && { type: "input_file", filename: file.name, file_data: `data:text/plain;base64,${base64(file)}` };
-  return [{ role: "user", content: [{ type: "input_text", text }, ...(part ? [part] : [])] }];
+  return [{ role: "user", content: [{ type: "input_text", text }, ...(file ? [partOf(file)] : [])] }];
 }
 
 /** The ids of messages and of the server's calls count abandoned attempts, which a turn's record does not keep. */
@@ -96,6 +101,7 @@ export function openAi(line, session) {
     canCancel: true,
     fixedQuestions: 1,
     hidesUnaskedCalls: true,
+    hasUnnamedImages: true,
     send: (question, cancelAfter) => turn(inputOf(question), { question, cancelAfter }),
     edit,
     regenerate: (index) => edit(index, session.thread[placeOfQuestion(index)].question),
