@@ -1,7 +1,9 @@
 // The chaos run's checker can fail: each promise is broken from outside, in a proxy or in the database, one at a time.
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import http from "node:http";
 import { startCluster } from "./chaos/cluster.mjs";
+import { FILES } from "./chaos/files.mjs";
 import { readHistory } from "./chaos/history.mjs";
 import { BLOCKED_TERM } from "./chaos/model.mjs";
 import { brokenPromises } from "./chaos/promises.mjs";
@@ -14,9 +16,14 @@ const inFrames = (from, to) =>
   `UPDATE batches SET frames = convert_to(replace(convert_from(frames, 'UTF8'), E'${from}', E'${to}'), 'UTF8')
    WHERE ${ITS_ROWS}`;
 
+function addEditedQuestion({ messages }, { first }) {
+  if (!messages || JSON.stringify(messages).includes(first.text)) return;
+  messages.unshift({ role: "user", content: first.text }, { role: "assistant", content: "Yes." });
+}
+
 /**
  * `sql` runs before the history is read. `meddle` gets the body of each request to the model or to a tool before that
- * is passed on, and may change it.
+ * is passed on, and may change it. `relay` stands between the user and nginx.
  */
 const PLANTS = [
   {
@@ -38,11 +45,17 @@ const PLANTS = [
     sql: `UPDATE messages SET message = replace(message, 't0', 'T0') WHERE ${ITS_ROWS}`,
   },
   {
+    promise: 8,
+    what: "a stored image is replaced by the one that was fitted for the model",
+    sql: `UPDATE files SET content = fitted WHERE length(fitted) > 0 AND ${ITS_ROWS}`,
+  },
+  { promise: 9, what: "the model gets a question that was edited away", meddle: addEditedQuestion },
+  {
     promise: 9,
-    what: "the model gets a question that was edited away",
-    meddle({ messages }, { first }) {
-      if (!messages || JSON.stringify(messages).includes(first.text)) return;
-      messages.unshift({ role: "user", content: first.text }, { role: "assistant", content: "Yes." });
+    what: "the model gets another question's image",
+    meddle({ messages }) {
+      const [block] = messages?.[0].content ?? [];
+      if (block?.type === "image") block.source.data = FILES.image(0).data;
     },
   },
   {
@@ -50,6 +63,25 @@ const PLANTS = [
     what: "the call on a branch that was left is erased",
     sql: `DELETE FROM messages WHERE message LIKE '%"toolUse":%' AND ${ITS_ROWS}`,
   },
+  {
+    promise: 1,
+    protocol: "completions",
+    what: "a cut completion is repeated under another key",
+    relay(passOn, headers) {
+      headers.set("idempotency-key", randomUUID());
+      return passOn();
+    },
+  },
+  {
+    promise: 8,
+    protocol: "completions",
+    what: "a completion's text changes on its way",
+    async relay(passOn) {
+      const response = await passOn();
+      return response && new Response((await response.text()).replace("t0 ", "T0 "), response);
+    },
+  },
+  { promise: 9, protocol: "completions", what: "the model gets more than was posted", meddle: addEditedQuestion },
   // These two leave traces outside their own session, so they come last.
   {
     promise: 7,
@@ -81,19 +113,22 @@ test("the checker passes a sound session, and catches a planted breach of each p
   const [{ front, postgres }, witness] = [cluster, await cluster.startWitness()];
 
   /** A question whose answer has a side effect, and an edit of it. Gives the promises that the checker finds broken. */
-  async function play(id, plant) {
-    const visit = new Visit(cluster, "native", id);
-    const first = visit.question({ steps: [{ tools: [{ name: "charge", ms: 0 }], tokens: 1 }, { tokens: 1 }] });
+  async function play(id, { protocol = "native", relay, ...plant }) {
+    const visit = Object.assign(new Visit(cluster, protocol, id), { streams: true });
+    const tryOnce = visit.line.tryOnce.bind(visit.line);
+    if (relay) visit.line.tryOnce = (url, init) => relay(() => tryOnce(url, init), init.headers);
+    const steps = [{ tools: [{ name: "charge", ms: 0 }], tokens: 1 }, { tokens: 1 }];
+    const first = visit.question({ steps, fileKind: "wideImage" });
     meddle = (body, passOn) => plant.meddle?.(body, { front, id, first, passOn });
-    await visit.act("send", { question: first });
-    await visit.act("edit", { question: visit.question({ steps: [{ tokens: 1 }] }) });
+    await visit.act("send", { question: first, hangUpAfter: visit.page.completion && 3 });
+    await visit.act("edit", { question: visit.question({ steps: [{ tokens: 1 }], fileKind: "pdf" }) });
     const spoil = () => plant.sql && postgres.sql(plant.sql.replace("{id}", id));
     return brokenPromises(await readHistory(cluster, witness, [visit], spoil));
   }
 
-  assert.deepEqual(await play("sound", {}), []);
-  for (const plant of PLANTS) {
-    const broken = (await play(`planted-${plant.promise}`, plant)).map(({ promise }) => promise);
+  for (const protocol of ["native", "completions"]) assert.deepEqual(await play(`sound-${protocol}`, { protocol }), []);
+  for (const [i, plant] of PLANTS.entries()) {
+    const broken = (await play(`planted-${i}`, plant)).map(({ promise }) => promise);
     t.diagnostic(`When ${plant.what}, it reports ${broken.join(", ")}.`);
     assert.ok(broken.includes(plant.promise), `promise ${plant.promise} is broken when ${plant.what}`);
   }

@@ -21,10 +21,12 @@ export function figuresOf({ sessions, cluster }) {
   const events = sessions.flatMap(({ log }) => log);
   const turns = turnsIn(events);
   const dataOf = (name) => named(events, name).map(({ data }) => data);
+  const completions = visits.flatMap(({ actions }) => actions.filter(({ request }) => request));
   const { replies } = cluster.model;
   return {
     sessions: tally(visits.map(({ protocol }) => protocol)),
     actions: tally(visits.flatMap(({ actions }) => actions.map(({ name }) => name))),
+    completions: tally(completions.map(({ stream, code, ending }) => `${stream ? "streamed " : ""}${code ?? ending}`)),
     turns: turns.length,
     endings: tally(turns.map((turn) => turn.at(-1).data).map(({ stopReason, code }) => stopReason ?? code)),
     events: events.length,

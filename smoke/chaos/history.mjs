@@ -17,7 +17,13 @@ async function forEach(visits, work) {
   await Promise.all(Array.from({ length: READERS }, reader));
 }
 
-async function readLog(node, { id }) {
+/** Completions are in no list, but their keys keep their sessions. Each has its first question as its title. */
+async function completionsIn({ postgres, model }) {
+  const rows = (await postgres.sql("SELECT id, title FROM sessions WHERE transient = 1")).split("\n");
+  return rows.map((row) => ({ id: row.split("|")[0], visit: model.plans.get(marksIn(row)[0])?.visit }));
+}
+
+async function readLog(node, id) {
   const { lastEventId } = (await node.get(`/sessions/${id}`)).body;
   const stop = (event) => event.id >= lastEventId;
   return { lastEventId, log: lastEventId ? await node.read(`/sessions/${id}/events`, { stop }) : [] };
@@ -69,13 +75,20 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   const { postgres, model, places } = cluster;
   const line = new Line(witness.url);
   await forEach(visits, (visit) => visit.finish());
+  // The turn of a completion that failed may outlive its stream.
+  const running = () => postgres.sql("SELECT count(*) FROM sessions WHERE status = 'running'");
+  await until(async () => (await running()) === "0", "every turn to end", 120_000);
   await beforeReading?.();
 
-  const sessions = new Map();
+  const [sessions, completions] = [new Map(), await completionsIn(cluster)];
   await forEach(visits, async (visit) => {
-    const other = await readLog(visit.draw.oneOf(places).node, visit);
-    const [own, numbered] = [await readLog(witness, visit), await readAgain(witness, visit)];
-    sessions.set(visit, { visit, ...own, numbered, logOnOtherNode: other.log });
+    const stored = [];
+    for (const { id } of visit.page.completion ? completions.filter((each) => each.visit === visit) : [visit]) {
+      const [own, other] = await Promise.all([readLog(witness, id), readLog(visit.draw.oneOf(places).node, id)]);
+      stored.push({ id, ...own, logOnOtherNode: other.log });
+    }
+    const [log, numbered] = [stored.flatMap((each) => each.log), await readAgain(witness, visit)];
+    sessions.set(visit, { visit, stored, log, numbered, asked: [] });
   });
   const blockedIn = await tablesWithBlockedTerm(postgres);
 
@@ -83,8 +96,8 @@ export async function readHistory(cluster, witness, visits, beforeReading) {
   await until(async () => (await postgres.sql("SELECT count(*) FROM turns")) === "0", "the events to expire", 120_000);
   await forEach(visits, async (visit) => {
     const session = sessions.get(visit);
-    session.afterExpiry = await visit.reload(line).catch((error) => error.message);
-    session.asked = await readFiles(line, visit.id, session.log);
+    if (visit.page.reload) session.afterExpiry = await visit.reload(line).catch((error) => error.message);
+    for (const { id, log } of session.stored) session.asked.push(...(await readFiles(line, id, log)));
   });
 
   for (const session of sessions.values()) session.replies = [];

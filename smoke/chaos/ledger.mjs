@@ -34,8 +34,11 @@ function timeToStore({ outages, stoppedAt: to }, { sent: { at: from } }) {
 }
 
 /** On a busy machine, a node can miss its renewals with no fault at all. */
-const hasLostTurnOf = ({ log }, { id }) =>
-  log.split("\n").some((line) => line.includes(`"${id}"`) && line.includes("the turn is left to another node"));
+const hasLostTurnOf = ({ log }, { stored }) =>
+  log
+    .split("\n")
+    .filter((line) => line.includes("the turn is left to another node"))
+    .some((line) => stored.some(({ id }) => line.includes(`"${id}"`)));
 
 /**
  * A whole reply may be missing only if no stored event has its usage, and either its node was stopped before a write
@@ -58,7 +61,8 @@ export async function checkLedger({ cluster, sessions }, witness) {
     const node = started.find(({ key }) => key === reply.node);
     const wasCutOff = node.outages.some(({ from, to }) => from <= reply.sent.at && reply.at <= to + leaseMs);
     const { mayBeLeft, visit } = model.plans.get(reply.question) ?? {};
-    const wasLeft = mayBeLeft || (reply.kind === "turn" && hasLostTurnOf(node, visit));
+    const session = sessions.find((each) => each.visit === visit);
+    const wasLeft = mayBeLeft || (reply.kind === "turn" && hasLostTurnOf(node, session));
     return timeToStore(node, reply) > WRITE_MS && !wasCutOff && !wasLeft;
   }
   const owedFor = (reply) => inEvents.get(reply.mark) ?? (reply.sent && isOwed(reply) ? lastCount(reply) : []);

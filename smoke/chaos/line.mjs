@@ -27,11 +27,14 @@ export class Line {
     const hangUp = new AbortController();
     try {
       const response = await fetch(url, { ...init, signal: AbortSignal.any([signal, hangUp.signal]) });
-      if (response.headers.get("content-type")?.includes("event-stream")) {
+      const type = response.headers.get("content-type");
+      if (type?.includes("event-stream")) {
         return new Response(ReadableStream.from(this.#framesOf(response, hangUp)), response);
       }
       const bytes = await response.arrayBuffer();
-      if (![502, 503].includes(response.status)) return new Response(bytes.byteLength ? bytes : null, response);
+      // A 502 in JSON is a turn that failed, and not nginx's.
+      const isAway = response.status === 503 || (response.status === 502 && !type?.includes("json"));
+      if (!isAway) return new Response(bytes.byteLength ? bytes : null, response);
       this.refusals++;
     } catch (error) {
       if (signal.aborted || !(error instanceof TypeError)) throw error;

@@ -35,6 +35,7 @@ function read({ messages, system, headers, body }) {
     // A node tries a model that was down with a request of one line.
     kind: system.startsWith("You keep notes") ? "summary" : path.length ? "turn" : "trial",
     node: (headers["x-api-key"] ?? headers.authorization).match(/node-\d+/)[0],
+    request: system.match(/request-[\w-]+/)?.[0],
     summarised: marksIn(summary),
     path,
     files,

@@ -14,6 +14,9 @@ const dataOf = (log, name) => named(log, name).map(({ data }) => data);
 const textIn = ({ content }) => content.map(({ text }) => text ?? "").join("");
 const callsOf = ({ replies }) => replies.flatMap(({ calls }) => calls.map(({ name, input }) => ({ name, ...input })));
 const timesRun = ({ effects }, ref) => effects.filter((effect) => effect === ref).length;
+const unblockedIn = ({ actions }) => actions.filter(({ name }) => name !== "sendBlocked");
+const wasCancelled = (turn, { page, cancelled }) =>
+  page.completion ? turn.at(-1).data.stopReason === "cancelled" : cancelled.includes(turn[0].id);
 
 /** A message of one's own would take the place of the difference. */
 function assertSame(actual, expected, what) {
@@ -32,6 +35,11 @@ export function turnsIn(log) {
     turns.at(-1).push(event);
   }
   return turns;
+}
+
+function assertOneTurnEach(visit, log) {
+  const worked = turnsIn(log).filter((turn) => named(turn, "beforeModelCallEvent").length);
+  assert.ok(worked.length <= unblockedIn(visit).length, "a request that was sent again started a second turn");
 }
 
 /** The start of the path that an action must leave. All after it must be new. */
@@ -91,15 +99,16 @@ const PROMISES = {
       if (name === "cancel" && ending === "cancelled") continue;
       assert.equal(ending, name === "sendBlocked" ? "guardrailIntervened" : planned, `${name} ended with ${ending}`);
     }
-    const worked = turnsIn(log).filter((turn) => named(turn, "beforeModelCallEvent").length);
-    assert.ok(worked.length <= visit.actions.length, "a request that was sent again started a second turn");
+    assertOneTurnEach(visit, log);
   },
 
   /** Ids rise by one, and mean the same on every node. */
-  2({ visit, log, logOnOtherNode, lastEventId }) {
-    assertConsecutive(log, 1);
-    assert.equal(log.length, lastEventId);
-    assert.deepEqual(logOnOtherNode, log);
+  2({ visit, stored }) {
+    for (const { log, logOnOtherNode, lastEventId } of stored) {
+      assertConsecutive(log, 1);
+      assert.equal(log.length, lastEventId);
+      assert.deepEqual(logOnOtherNode, log);
+    }
     for (const { path, events } of visit.numbered) {
       const numbers = events.map(({ sequence_number }) => sequence_number);
       assertSame(numbers, [...events.keys()], `the numbers in ${path}`);
@@ -139,7 +148,7 @@ const PROMISES = {
       assert.ok(!times || name !== "pay" || visit.approved.includes(ref), `${ref} ran without approval`);
       if (outcome !== "unknown") assert.equal(times, Number(outcome === "ran"), `the outcome of ${ref} is ${outcome}`);
     }
-    const uncancelled = turnsIn(log).filter(([{ id }]) => !visit.cancelled.includes(id));
+    const uncancelled = turnsIn(log).filter((turn) => !wasCancelled(turn, visit));
     for (const { outcome, result } of dataOf(uncancelled.flat(), "afterToolCallEvent")) {
       const isFine = outcome !== "ran" || result.toolResult.status === "success";
       assert.ok(isFine, JSON.stringify(result));
@@ -201,10 +210,95 @@ const PROMISES = {
   },
 };
 
+/** The stored turn that a completion's id names. Blocked input leaves no title to find its session by. */
+function turnOf({ stored }, completionId) {
+  const [, sessionId, turnId] = completionId.match(/^chatcmpl-(.{20})(.+)$/);
+  const { log = [] } = stored.find(({ id }) => id === sessionId) ?? {};
+  return turnsIn(log).find(([{ id }]) => id === parseInt(turnId, 16)) ?? [];
+}
+
+const replyWith = ({ replies }, mark) => replies.find((reply) => reply.mark === mark);
+const refsOf = (calls) => calls.map(({ input }) => input.ref);
+const pageCallsOf = ({ calls }) => calls.filter(({ name }) => name === PAGE_TOOL.name);
+
+/** A client of Chat Completions gets no events, keeps the history itself, and is not shown the server's calls. */
+const FOR_COMPLETIONS = {
+  /** Each ends as the model's plan has it. A stream also fails if an attempt does, once it has sent text. */
+  1(session) {
+    for (const { name, id, ending, code, text, stream, isModelDown } of session.visit.actions) {
+      if (name === "sendBlocked") assert.equal(ending, "guardrailIntervened", `${name} ended with ${code ?? ending}`);
+      else if (code === "model_failed") {
+        const hasFailed = dataOf(turnOf(session, id), "afterModelCallEvent").some(({ error }) => error);
+        assert.ok(stream && text && hasFailed, `${name} failed for no reason`);
+      } else if (code) assert.ok(code === "too_many_crashes" || (code === "model_unavailable" && isModelDown), code);
+      else {
+        const last = replyWith(session, marksIn(text).at(-1));
+        const planned = pageCallsOf(last).length ? "interrupt" : !last.calls.length && "endTurn";
+        assert.equal(ending, planned, `${name} ended with ${ending}`);
+      }
+    }
+    assertOneTurnEach(session.visit, session.log);
+  },
+
+  2: PROMISES[2],
+
+  /** A repeat gives the same completion again from its start, and a whole one is what is stored. */
+  3(session) {
+    for (const { id, text, code, tries } of unblockedIn(session.visit)) {
+      for (const cut of tries.filter((each) => each.id)) {
+        assertSame([cut.id, cut.text], [id, text.slice(0, cut.text.length)], "a try that was cut");
+      }
+      if (code) continue;
+      const texts = dataOf(turnOf(session, id), "modelMessageEvent").map(({ message }) => textIn(message));
+      assertSame(text, texts.join("\n\n"), id);
+    }
+  },
+
+  4: PROMISES[4],
+  5: PROMISES[5],
+  6: PROMISES[6],
+  7: PROMISES[7],
+
+  /** The text and the calls that were received are the model's, for that request. A failure may cut the text short. */
+  8(session, { cluster }) {
+    for (const { name, request, text, calls, code } of unblockedIn(session.visit)) {
+      const replies = marksIn(text).map((mark) => replyWith(session, mark));
+      assert.ok(replies.every((reply) => reply?.request === request), `${name} got the text of another request`);
+      const said = replies.map((reply) => reply.text).join("\n\n");
+      assertSame(text, code ? said.slice(0, text.length) : said, `the text after ${name}`);
+      const inputs = calls.map((call) => JSON.parse(call.function.arguments));
+      assertSame(inputs, code ? [] : replies.flatMap(pageCallsOf).map(({ input }) => input), `the calls after ${name}`);
+    }
+    assertStored(session, cluster);
+  },
+
+  /** The model is sent the path that the client posted, and then the steps of this answer, each with all its calls. */
+  9(session, { cluster }) {
+    if (session.visit.failure) return;
+    const actions = unblockedIn(session.visit);
+    for (const reply of session.replies) {
+      const { request, posted, text } = actions.find((action) => action.request === reply.request) ?? {};
+      assert.ok(posted, `no request asked for ${reply.mark}`);
+      const place = marksIn(text).indexOf(reply.mark);
+      // A failure hides steps from the client, and results that are sent again go on from those.
+      const hasSameResults = (other) => other.code && isCall(posted.at(-1)) && other.posted.at(-1) === posted.at(-1);
+      const hiding = actions.filter((other) => (other.request === request ? place < 0 : hasSameResults(other)));
+      const isHidden = (mark) => hiding.some((other) => other.request === replyWith(session, mark)?.request);
+      const path = reply.path.filter((mark) => (isCall(mark) ? posted.includes(mark) : !isHidden(mark)));
+      assertSent({ ...reply, path }, [...posted, ...marksIn(text).slice(0, Math.max(0, place))], cluster);
+
+      const steps = reply.path.slice(reply.path.indexOf(reply.question) + 1);
+      const whole = steps.filter(isAnswer).flatMap((mark) => [mark, ...refsOf(replyWith(session, mark).calls)]);
+      assertSame(steps, whole, `the steps in the request for ${reply.mark}`);
+      assertFilesSent(reply, cluster);
+    }
+  },
+};
+
 /** Gives `{promise, session, problem}` for each promise that a session's history breaks. */
 export function brokenPromises(history) {
   return history.sessions.flatMap((session) =>
-    Object.entries(PROMISES).flatMap(([promise, check]) => {
+    Object.entries(session.visit.page.completion ? FOR_COMPLETIONS : PROMISES).flatMap(([promise, check]) => {
       try {
         check(session, history);
         return [];

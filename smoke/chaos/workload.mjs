@@ -5,10 +5,11 @@ import { Line } from "./line.mjs";
 import { BLOCKED_TERM, isQuestion } from "./model.mjs";
 import { agUi } from "./pages/ag-ui.mjs";
 import { aiSdk } from "./pages/ai-sdk.mjs";
+import { completions } from "./pages/completions.mjs";
 import { native, watch } from "./pages/native.mjs";
 import { openAi } from "./pages/openai.mjs";
 
-export const PAGES = { native, aiSdk, agUi, openAi };
+export const PAGES = { native, aiSdk, agUi, openAi, completions };
 
 const ACTION_DEADLINE_MS = 120_000;
 /** With this, a few questions call for a summary. */
@@ -32,7 +33,7 @@ const CHOICES = {
 
 let questionCount = 0;
 
-/** One session, with its page and its user's notes. */
+/** One conversation, with its page and its user's notes. It is one session, unless it is made of completions. */
 export class Visit {
   /** Each has `{name, before, path, drawn, reloaded, ending}`: the page's marks before and after, and so on. */
   actions = [];
@@ -46,6 +47,8 @@ export class Visit {
   approved = [];
   /** Why the user could not go on. */
   failure;
+  /** Whether its completions are streamed. If this is not set, half of them are. */
+  streams;
   ending = "none";
 
   constructor(cluster, protocol, id) {
@@ -116,7 +119,7 @@ export class Visit {
         if (file?.mediaType === TEXT) await page.send({ text, file: { ...file, data: base64(BLOCKED_TERM) } });
         else await page.send({ text: `${BLOCKED_TERM} ${text}`, file });
         // As the manual's recipe does, since the page has drawn a message that the server does not have.
-        await page.reload();
+        await page.reload?.();
       },
     };
 
@@ -125,15 +128,21 @@ export class Visit {
       line.hangUpAfter = hangUpAfter;
       await acts[name]();
       line.hangUpAfter = undefined;
-      const { stopReason = "error" } = (await line.json(`/sessions/${this.id}`)).turns.at(-1);
-      if (name !== "sendBlocked") this.ending = stopReason === "cancelled" ? "error" : stopReason;
-      const [path, drawn, isModelDown] = [page.path(), page.drawn(), plan().downAt !== undefined];
-      this.actions.push({ ...action, path, drawn, isModelDown, ending: stopReason, reloaded: await this.reload(line) });
+      const outcome = page.completion?.() ?? (await this.#lookBack());
+      if (name !== "sendBlocked") this.ending = outcome.ending === "cancelled" ? "error" : outcome.ending;
+      // A stream of chunks cannot take text back, so the server cancels its turn.
+      if (outcome.code === "model_failed") plan().mayBeLeft = true;
+      this.actions.push({ ...action, ...outcome, path: page.path(), isModelDown: plan().downAt !== undefined });
     } catch (error) {
       this.failure = `${name}: ${error.stack}`;
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  async #lookBack() {
+    const { stopReason = "error" } = (await this.line.json(`/sessions/${this.id}`)).turns.at(-1);
+    return { ending: stopReason, drawn: this.page.drawn(), reloaded: await this.reload(this.line) };
   }
 
   /** What a new tab draws. */
@@ -153,13 +162,17 @@ export class Visit {
   }
 
   /** The last message, which every session must still be able to take. */
-  finish = () => this.act("send", { question: this.question({ steps: [{ tokens: 1 }] }) });
+  finish() {
+    // A busy machine can cause a takeover at any time, and that would fail a streamed completion.
+    this.streams = false;
+    return this.act("send", { question: this.question({ steps: [{ tokens: 1 }] }) });
+  }
 }
 
 async function wander(visit, isOver, allowed) {
   const { draw } = visit;
   // With a second reader, a hang-up does not leave the turn alone. So only half of the sessions have one.
-  const isWatched = draw.oneIn(2);
+  const isWatched = draw.oneIn(2) && !visit.page.completion;
   let stopWatching;
   for (let left = draw(4, 14); left > 0 && !visit.failure; left--) {
     const choices = CHOICES[visit.ending].filter((name) => allowed(name) && visit.can(name));

@@ -10,9 +10,10 @@ import { eventsOf } from "../../support/harness.mjs";
  * @property {(index: number) => Promise<void>} regenerate
  * @property {() => Promise<void>} [retry]
  * @property {(approve: boolean) => Promise<void>} answer answers all the open calls
- * @property {() => Promise<void>} reload starts again from the history
- * @property {() => unknown} drawn all that it shows, as JSON
- * @property {() => string[]} path the marks in that, in order
+ * @property {() => Promise<void>} [reload] starts again from the history
+ * @property {() => unknown} [drawn] all that it shows, as JSON
+ * @property {() => string[]} path the marks in what it shows, in order
+ * @property {() => object} [completion] in place of `reload` and `drawn`: what it last posted, and what it received
  * @property {boolean} [canCancel] `send` then takes the number of events after which to cancel
  * @property {number} [fixedQuestions] how many questions at the start cannot be replaced within the session
  * @property {boolean} [hidesUnaskedCalls] a call of the page's tool is shown only once the page is asked to run it
