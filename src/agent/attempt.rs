@@ -44,8 +44,9 @@ impl Turn {
         let (span, began) = (self.span.child("chat", &model.identity.model), Instant::now());
         let fail = |error: &ModelError| span.fail(error.code());
 
-        let chunks = Box::pin(self.send_request(&model, system, correction.as_ref(), &span)).await.inspect_err(fail)?;
-        self.read_reply(chunks, model.thinking_tags()).await.inspect_err(fail)?;
+        let mut chunks =
+            Box::pin(self.send_request(&model, system, correction.as_ref(), &span)).await.inspect_err(fail)?;
+        self.read_reply(&mut chunks, model.thinking_tags()).await.inspect_err(fail)?;
         model.note_answer();
         self.check_answer(correction, began.elapsed()).inspect_err(fail)?;
         let reply = self.end_attempt(began.elapsed());
@@ -122,7 +123,7 @@ impl Turn {
     }
 
     /// Each chunk is parted into text and reasoning, screened by the policies, and added to the reply.
-    async fn read_reply(&mut self, mut chunks: Bounded, tags: Tags) -> Result<(), ModelError> {
+    async fn read_reply(&mut self, chunks: &mut Bounded, tags: Tags) -> Result<(), ModelError> {
         let (services, scope) = (self.services.clone(), self.scope.clone());
         let mut thinking = ThinkingFilter::new(tags);
         let mut screen = OutputScreen::new(&services.policies, &scope);

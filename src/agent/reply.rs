@@ -44,7 +44,7 @@ pub struct ReplyBuilder {
 enum Open {
     Text(String),
     Reasoning(Reasoning),
-    Call { slot: usize, call: ToolUse, json: String },
+    Call { slot: usize, call: Box<ToolUse>, json: String },
 }
 
 impl ReplyBuilder {
@@ -139,7 +139,7 @@ impl ReplyBuilder {
         self.close_block();
         let call = ToolUse::new(clip(name, NAME_MAX_BYTES).into(), self.unique_id(id, history), Map::new().into());
         let start = BlockStart::ToolUse { name: call.name.clone(), tool_use_id: call.tool_use_id.clone() };
-        self.open_block(Open::Call { slot, call, json: String::new() });
+        self.open_block(Open::Call { slot, call: call.into(), json: String::new() });
         self.events.push(ModelEvent::BlockStart { start }.into());
     }
 
@@ -231,7 +231,7 @@ impl ReplyBuilder {
                     Err(problem) => call.input_error = Some(problem),
                 }
                 self.closed.push((slot, self.blocks.len()));
-                Block::ToolUse(call)
+                Block::ToolUse(*call)
             }
         };
         if !block.is_blank() {

@@ -71,7 +71,7 @@ pub struct Failure {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outline(pub Vec<Beat>);
 
-/// A message is named by its tracking id.
+/// A message is named by its tracking id. The large kinds are boxed, since most beats are small ones.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Beat {
@@ -98,14 +98,14 @@ pub enum Beat {
         call: String,
         /// As in its `CallRecord`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        input: Option<Value>,
+        input: Option<Box<Value>>,
     },
-    Call(CallRecord),
+    Call(Box<CallRecord>),
     Component {
         call: String,
     },
-    Interrupt(Interrupt),
-    Intervention(Intervened),
+    Interrupt(Box<Interrupt>),
+    Intervention(Box<Intervened>),
     StepEnd,
     /// A kind that only a later version knows.
     #[serde(other)]
@@ -173,22 +173,22 @@ impl Outline {
                 Beat::StepStart { message: message.tracking_id.clone() }
             }
             AgentEvent::BeforeToolCall { tool_use } => {
-                Beat::CallStart { call: tool_use.tool_use_id.clone(), input: changed_input(tool_use) }
+                Beat::CallStart { call: tool_use.tool_use_id.clone(), input: changed_input(tool_use).map(Box::new) }
             }
             AgentEvent::AfterToolCall { tool_use, outcome, duration_ms, declined, client_id, .. } => {
                 self.0.pop_if(|last| matches!(last, Beat::CallStart { call, .. } if *call == tool_use.tool_use_id));
-                Beat::Call(CallRecord {
+                Beat::Call(Box::new(CallRecord {
                     tool_use_id: tool_use.tool_use_id.clone(),
                     outcome: *outcome,
                     duration_ms: *duration_ms,
                     input: changed_input(tool_use),
                     declined: declined.clone(),
                     client_id: client_id.clone(),
-                })
+                }))
             }
             AgentEvent::Component(component) => Beat::Component { call: component.tool_use_id.clone() },
-            AgentEvent::Interrupt { interrupt } => Beat::Interrupt(interrupt.clone()),
-            AgentEvent::Intervention(intervention) => Beat::Intervention(intervention.clone()),
+            AgentEvent::Interrupt { interrupt } => Beat::Interrupt(interrupt.clone().into()),
+            AgentEvent::Intervention(intervention) => Beat::Intervention(intervention.clone().into()),
             AgentEvent::AfterTools { .. } => Beat::StepEnd,
             _ => return,
         };
@@ -205,17 +205,17 @@ impl Outline {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &CallRecord> {
-        self.0.iter().filter_map(|beat| if let Beat::Call(call) = beat { Some(call) } else { None })
+        self.0.iter().filter_map(|beat| if let Beat::Call(call) = beat { Some(&**call) } else { None })
     }
 
     pub fn interventions(&self) -> impl Iterator<Item = &Intervened> {
         self.0
             .iter()
-            .filter_map(|beat| if let Beat::Intervention(intervention) = beat { Some(intervention) } else { None })
+            .filter_map(|beat| if let Beat::Intervention(intervention) = beat { Some(&**intervention) } else { None })
     }
 
     pub fn interrupts(&self) -> impl Iterator<Item = &Interrupt> {
-        self.0.iter().filter_map(|beat| if let Beat::Interrupt(interrupt) = beat { Some(interrupt) } else { None })
+        self.0.iter().filter_map(|beat| if let Beat::Interrupt(interrupt) = beat { Some(&**interrupt) } else { None })
     }
 
     pub fn unkept_reply(&self) -> Option<&Arc<Message>> {

@@ -65,7 +65,7 @@ impl Path {
         }
         if let Some(step) = open_step {
             replay.play_inferred(&step.message.tracking_id);
-            step.interrupts.iter().for_each(|interrupt| replay.play(&Beat::Interrupt(interrupt.clone())));
+            step.interrupts.iter().for_each(|interrupt| replay.play(&Beat::Interrupt(interrupt.clone().into())));
         }
     }
 }
@@ -154,14 +154,14 @@ impl<'a> Replay<'a> {
                 let message = self.step.as_ref().map(|step| step.message.clone());
                 message.into_iter().for_each(|message| self.emit(AgentEvent::BeforeTools { message }));
             }
-            Beat::CallStart { call, input } => _ = self.start_call(call, input.clone()),
+            Beat::CallStart { call, input } => _ = self.start_call(call, input.as_deref().cloned()),
             Beat::Call(call) => _ = self.play_call(call),
             Beat::Component { call } => {
                 let drawn = self.step.iter().flat_map(|step| step.components).find(|drawn| drawn.tool_use_id == *call);
                 drawn.cloned().into_iter().for_each(|drawn| self.emit(AgentEvent::Component(drawn)));
             }
-            Beat::Interrupt(interrupt) => self.emit(AgentEvent::Interrupt { interrupt: interrupt.clone() }),
-            Beat::Intervention(intervention) => self.emit(AgentEvent::Intervention(intervention.clone())),
+            Beat::Interrupt(interrupt) => self.emit(AgentEvent::Interrupt { interrupt: *interrupt.clone() }),
+            Beat::Intervention(intervention) => self.emit(AgentEvent::Intervention(*intervention.clone())),
             Beat::StepEnd => {
                 let results =
                     self.step.take().into_iter().flat_map(|step| step.results).cloned().map(Block::ToolResult);

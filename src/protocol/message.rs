@@ -147,7 +147,9 @@ pub enum ResultPart {
 }
 
 impl Message {
-    pub fn new(role: Role, content: Vec<Block>) -> Self {
+    pub fn new(role: Role, mut content: Vec<Block>) -> Self {
+        // A list grows by four blocks at first, and most messages have one.
+        content.shrink_to_fit();
         Self { role, content, tracking_id: super::new_uuid(), metadata: None }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    pin::Pin,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -10,7 +11,7 @@ use std::{
 
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, futures::OwnedNotified};
 
 use super::control::{Control, Signal};
 use crate::{
@@ -34,7 +35,7 @@ pub struct LiveSession {
     known: Mutex<Known>,
     /// Wakes cursors.
     pub changed: Notify,
-    turn_ended: watch::Sender<()>,
+    turn_ended: Arc<Notify>,
     /// Held by the one cursor that reads the store for all.
     pub fetching: tokio::sync::Mutex<()>,
 }
@@ -64,14 +65,15 @@ pub enum Next {
 
 /// Tells of each turn of one session that ends.
 pub struct TurnEnds {
-    receiver: watch::Receiver<()>,
-    _attached: Arc<LiveSession>,
+    next_end: Pin<Box<OwnedNotified>>,
+    live: Arc<LiveSession>,
 }
 
 impl TurnEnds {
     /// Returns at once if one has ended since the last time.
     pub async fn next(&mut self) {
-        self.receiver.changed().await.ok();
+        self.next_end.as_mut().await;
+        *self = self.live.turn_ends();
     }
 }
 
@@ -154,7 +156,7 @@ impl LiveSession {
     }
 
     pub fn turn_ends(self: &Arc<Self>) -> TurnEnds {
-        TurnEnds { receiver: self.turn_ended.subscribe(), _attached: self.clone() }
+        TurnEnds { next_end: Box::pin(self.turn_ended.clone().notified_owned()), live: self.clone() }
     }
 
     /// A session that is being created is not in the store yet.
@@ -197,7 +199,7 @@ impl LiveSession {
     fn wake(&self, has_turn_ended: bool) {
         self.changed.notify_waiters();
         if has_turn_ended {
-            self.turn_ended.send_replace(());
+            self.turn_ended.notify_waiters();
         }
     }
 }

@@ -58,7 +58,9 @@ impl Runner {
         begin: Begin,
         request_id: &str,
     ) -> Result<bool, StoreError> {
-        let span = tracing::info_span!("turn", session = self.session_id, turn = self.control.turn, request_id);
+        // With the request's span as its parent, it would keep that open for the whole turn.
+        let span =
+            tracing::info_span!(parent: None, "turn", session = self.session_id, turn = self.control.turn, request_id);
         let (runners, (tell_request, has_begun)) = (self.sessions.runners.clone(), oneshot::channel());
         let outbox = turn.outbox_reader();
         let opened = span.in_scope(|| turn.open(screened, base));

@@ -12,19 +12,24 @@ use crate::{
     protocol::Usage,
 };
 
-pub fn decode(Response { stream: mut events, .. }: Response, limit: BufferLimit) -> Chunks {
+pub fn decode(mut response: Response, limit: BufferLimit) -> Chunks {
     Box::pin(async_stream::try_stream! {
         let mut has_stopped = false;
         // Usage follows the stop, so read on to the end.
-        while let Some(event) = events.recv().await.map_err(|error| ModelError::in_stream(&words(&error)))? {
+        while let Some(chunk) = next_chunk(&mut response).await? {
             limit.reset();
-            has_stopped |= event.is_message_stop();
-            yield chunk(event)?;
+            has_stopped |= matches!(chunk, Chunk::Stop(_));
+            yield chunk;
         }
         if !has_stopped {
             Err(ModelError::ended_early())?;
         }
     })
+}
+
+async fn next_chunk(response: &mut Response) -> Result<Option<Chunk>, ModelError> {
+    let event = response.stream.recv().await.map_err(|error| ModelError::in_stream(&words(&error)))?;
+    event.map(chunk).transpose()
 }
 
 fn chunk(event: ConverseStreamOutput) -> Result<Chunk, ModelError> {

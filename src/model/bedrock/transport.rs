@@ -18,7 +18,7 @@ use aws_smithy_runtime_api::client::http::{
     HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
 use aws_smithy_types::{body::SdkBody, event_stream::Message};
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyDataStream, BodyStream, StreamBody};
 use hyper::body::Frame;
@@ -115,10 +115,10 @@ impl Intercept for JoinHalves {
         if !context.response().status().is_success() {
             return Ok(());
         }
-        let (mut unread, mut halves) = (BytesMut::new(), Halves::default());
+        let (mut unread, mut halves) = (Vec::new(), Halves::default());
         let pieces = BodyDataStream::new(context.response_mut().take_body()).map(Some).chain(stream::iter([None]));
         let frames = pieces.map(move |piece| {
-            let Some(piece) = piece else { return Ok(Frame::data(unread.split().freeze())) };
+            let Some(piece) = piece else { return Ok(Frame::data(Bytes::from(std::mem::take(&mut unread)))) };
             unread.extend_from_slice(&piece?);
             Ok::<_, BoxError>(Frame::data(take_whole_events(&mut unread, &mut halves)?.into()))
         });
@@ -128,19 +128,22 @@ impl Intercept for JoinHalves {
 }
 
 /// An event starts with its own length.
-fn take_whole_events(unread: &mut BytesMut, halves: &mut Halves) -> Result<Vec<u8>, BoxError> {
-    let mut events = Vec::new();
-    while let Some(length) = unread.first_chunk().map(|length| u32::from_be_bytes(*length).max(1) as usize)
-        && length <= unread.len()
+fn take_whole_events(unread: &mut Vec<u8>, halves: &mut Halves) -> Result<Vec<u8>, BoxError> {
+    let (mut events, mut taken) = (Vec::new(), 0);
+    while let Some(length) = unread[taken..].first_chunk().map(|length| u32::from_be_bytes(*length).max(1) as usize)
+        && let Some(event) = unread[taken..].get(..length)
     {
-        let event = unread.split_to(length);
+        taken += length;
         if event.windows(3).any(|bytes| bytes.eq_ignore_ascii_case(br"\ud")) {
             let message = read_message_from(event)?;
             let payload = halves.join(message.payload()).into_owned();
             write_message_to(&Message::new_from_parts(message.headers().into(), payload), &mut events)?;
         } else {
-            events.extend_from_slice(&event);
+            events.extend_from_slice(event);
         }
+    }
+    if taken > 0 {
+        *unread = unread.split_off(taken);
     }
     Ok(events)
 }

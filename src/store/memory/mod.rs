@@ -43,7 +43,8 @@ const EXPIRED_AT_ONCE: usize = 1000;
 const RECENT_SHARE: usize = 8;
 
 pub struct Memory {
-    sessions: DashMap<Key, Session>,
+    /// Boxed, since up to half of a table's places are empty.
+    sessions: DashMap<Key, Box<Session>>,
     /// Locked before `sessions`, and not at all to append to a running turn.
     index: Mutex<Index>,
     ledger: Mutex<ledger::Ledger>,
@@ -126,7 +127,7 @@ impl Memory {
                 }
                 let session = Session::new(key, begin);
                 self.bytes.fetch_add(session.bytes(), Relaxed);
-                self.sessions.insert(key, session);
+                self.sessions.insert(key, session.into());
                 index.ids.insert(begin.session_id.clone(), key);
             }
         }
