@@ -25,6 +25,9 @@ const SQLITE_READERS: usize = 3;
 const POSTGRES_CONNECTIONS: usize = 8;
 /// A database that starts together with the server gets this long.
 const START_WAIT: Duration = Duration::from_secs(10);
+/// `kill -9` returns before the process is gone, and so before it has let go of its SQLite file.
+const LOCK_WAIT: Duration = Duration::from_secs(2);
+const IN_USE: &str = "the SQLite file is in use by another process; stop that one, or use PostgreSQL for several nodes";
 
 pub struct Database {
     pub target: Target,
@@ -44,16 +47,10 @@ pub struct Database {
 
 impl Database {
     pub async fn open(url: &str, settings: &StoreSettings, clock: Arc<Clock>) -> std::result::Result<Self, String> {
-        let (target, lock) = locate(url, settings)?;
-        let (now, readers) = match (&target, &lock) {
-            (Target::Postgres(..), _) => (postgres::NOW, POSTGRES_CONNECTIONS),
-            (Target::Sqlite(_), Some(_)) => (sqlite::NOW, SQLITE_READERS),
-            (Target::Sqlite(_), None) => {
-                return Err(
-                    "the SQLite file is in use by another process; stop that one, or use PostgreSQL for several nodes"
-                        .into(),
-                );
-            }
+        let (target, lock) = locate_for_serving(url, settings).await?;
+        let (now, readers) = match target {
+            Target::Postgres(..) => (postgres::NOW, POSTGRES_CONNECTIONS),
+            Target::Sqlite(_) => (sqlite::NOW, SQLITE_READERS),
         };
         let deadline = Instant::now() + START_WAIT;
         while let Err(error) = migrate::run(&target).await {
@@ -138,6 +135,21 @@ pub async fn check(url: &str, settings: &StoreSettings) -> std::result::Result<&
         (Target::Postgres(..), _) => "PostgreSQL",
     };
     migrate::check_format(target).await.map(|()| found).map_err(|error| error.message)
+}
+
+/// As [`locate`], but a SQLite file comes with its lock or not at all.
+async fn locate_for_serving(
+    url: &str,
+    settings: &StoreSettings,
+) -> std::result::Result<(Target, Option<File>), String> {
+    let deadline = Instant::now() + LOCK_WAIT;
+    loop {
+        match locate(url, settings)? {
+            (Target::Sqlite(_), None) if Instant::now() > deadline => return Err(IN_USE.into()),
+            (Target::Sqlite(_), None) => sleep(Duration::from_millis(50)).await,
+            located => return Ok(located),
+        }
+    }
 }
 
 fn locate(url: &str, settings: &StoreSettings) -> std::result::Result<(Target, Option<File>), String> {

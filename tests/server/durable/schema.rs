@@ -150,6 +150,22 @@ async fn a_second_process_on_one_sqlite_file_is_refused_and_disturbs_nothing() {
 }
 
 #[tokio::test]
+async fn a_start_waits_for_a_dying_process_to_let_go_of_the_sqlite_file() {
+    let builder = App::over(Store::Sqlite);
+    let (database, lock) = (builder.path("rejoin.db"), std::fs::File::create(builder.path("rejoin.db-lock")).unwrap());
+    lock.lock().unwrap();
+    // The server makes the file just before it asks for the lock.
+    let let_go = async {
+        until("the server's first try", async || database.exists()).await;
+        lock.unlock().unwrap();
+    };
+
+    let (app, ()) = tokio::join!(builder.start(), let_go);
+
+    app.get("/ready").await.ok();
+}
+
+#[tokio::test]
 async fn a_file_that_is_no_database_is_refused_and_left_as_it_is() {
     let notes = "Some notes that were never a database.\n".repeat(100);
     let builder = App::over(Store::Sqlite).file("rejoin.db", &notes);
