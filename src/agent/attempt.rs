@@ -117,7 +117,7 @@ impl Turn {
 
     /// It is a digest, since a session's id may say who the user is. A supplied history comes in a new session each time.
     fn cache_key(&self) -> String {
-        let first_message = self.progress.history.messages.first().filter(|_| self.state.terms.is_some());
+        let first_message = self.progress.history.messages.first().filter(|_| self.state.is_led_by_caller());
         let name = first_message.map(|first| format!("{:?}{}", self.scope.context.user_id, first.text()));
         fingerprint(name.as_ref().or(self.scope.session_id.as_ref()).map_or("", String::as_str), 32)
     }

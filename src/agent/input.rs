@@ -104,7 +104,8 @@ pub struct ClientTool {
     pub input_schema: Value,
 }
 
-/// What a caller of OpenAI's API asks of a turn, beyond what its agent says.
+/// What a caller that leads the conversation itself asks of a turn, beyond what the agent says. Such a caller may supply
+/// the history, and each of its requests brings its own agent, tools and schema.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Terms {

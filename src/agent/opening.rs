@@ -86,8 +86,7 @@ impl Turn {
         if !is_continuation {
             (state.answer_began, state.unknown_calls) = (self.id, Vec::new());
         }
-        // On OpenAI's API, each request brings its own tools and schema, even if it continues an answer.
-        if !is_continuation || extras.terms.is_some() {
+        if !is_continuation || extras.is_led_by_caller() {
             (state.client_tools, state.output_schema, state.terms) = (Vec::new(), None, extras.terms);
         }
         if let Some(retried) = base.retried {

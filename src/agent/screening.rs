@@ -30,6 +30,11 @@ pub struct Extras {
 }
 
 impl Extras {
+    /// See [`Terms`].
+    pub fn is_led_by_caller(&self) -> bool {
+        self.terms.is_some()
+    }
+
     pub fn has_terms(&self, that: impl Fn(&Terms) -> bool) -> bool {
         self.terms.as_deref().is_some_and(that)
     }

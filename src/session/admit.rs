@@ -70,7 +70,7 @@ impl Sessions {
             if opening.prompts().iter().any(|prompt| !prompt.attachments.is_empty()) {
                 // Decoding is costly, so it counts as a turn. It comes before a cancel, since it may be refused.
                 admission.meter(&found.state)?;
-                let is_supplied = admission.request.extras.terms.is_some();
+                let is_supplied = admission.request.extras.is_led_by_caller();
                 Box::pin(admission.files.fill(self, found.session.as_ref(), &mut opening, is_supplied)).await?;
             }
             if !found.is_free() {

@@ -60,8 +60,8 @@ impl Beginning<'_> {
             labels = sent::labels(&secret, turn_id, self.opening, &screened);
             match &request.note {
                 Some(note) => labels.extend(notes::labels(turn_id, note, &screened)),
-                // A conversation of responses goes on through another route, so deleting those must now spare it.
-                None if self.state.terms.is_some() && request.extras.terms.is_none() => {
+                // The conversation goes on through another route, so withdrawing its notes must now spare it.
+                None if self.state.is_led_by_caller() && !request.extras.is_led_by_caller() => {
                     labels.push(notes::needed_by(turn_id))
                 }
                 None => {}

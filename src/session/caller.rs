@@ -55,8 +55,8 @@ impl Sessions {
         self.services.agents.find(name, context).ok_or_else(|| Refusal::NoAgent(name.unwrap_or(DEFAULT_AGENT).into()))
     }
 
-    /// The one that the request names, or else the session's. An answer that goes on keeps its own, except on OpenAI's
-    /// API, whose frameworks hand a conversation to another model through a tool call.
+    /// The one that the request names, or else the session's. An answer that goes on keeps its own, unless its caller
+    /// leads it: agent frameworks hand a conversation to another model through a tool call.
     pub(super) fn agent_for(
         &self,
         caller: &Caller,
@@ -64,7 +64,7 @@ impl Sessions {
         opening: &Opening,
         state: &State,
     ) -> Result<Arc<Agent>, Refusal> {
-        let goes_on = matches!(opening, Opening::Responses(..) | Opening::Retry) && request.extras.terms.is_none();
+        let goes_on = matches!(opening, Opening::Responses(..) | Opening::Retry) && !request.extras.is_led_by_caller();
         let named = request.agent.as_ref().filter(|_| !goes_on);
         if matches!(opening, Opening::Call { .. })
             && caller.is_trusted()
