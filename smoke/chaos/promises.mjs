@@ -285,9 +285,8 @@ const FOR_COMPLETIONS = {
       const hiding = actions.filter((other) => (other.request === request ? place < 0 : hasSameResults(other)));
       const isHidden = (mark) => hiding.some((other) => other.request === replyWith(session, mark)?.request);
       const path = reply.path.filter((mark) => (isCall(mark) ? posted.includes(mark) : !isHidden(mark)));
-      // A posted history goes whole. Results go on in a kept session, which has every session's limit.
-      const bytes = isCall(posted.findLast((mark) => !isQuestion(mark)) ?? "") ? reply.bytes : 0;
-      assertSent({ ...reply, path, bytes }, [...posted, ...marksIn(text).slice(0, Math.max(0, place))], cluster);
+      const due = [...posted, ...marksIn(text).slice(0, Math.max(0, place))];
+      assertSame([...reply.summarised, ...path], due, `the request for ${reply.mark}`);
 
       const steps = reply.path.slice(reply.path.indexOf(reply.question) + 1);
       const whole = steps.filter(isAnswer).flatMap((mark) => [mark, ...refsOf(replyWith(session, mark).calls)]);

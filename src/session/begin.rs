@@ -77,8 +77,11 @@ impl Beginning<'_> {
             idempotency: request.idempotency.clone().filter(|_| is_requested),
             labels,
         };
+        let (last, kind) = (base.position.message, self.opening.kind());
         let history = match session {
-            Some(session) => sessions.history(self.agent, session, base.position.message, self.opening.kind()).await?,
+            Some(session) => {
+                sessions.history(self.agent, session, last, kind, request.extras.is_led_by_caller()).await?
+            }
             None => History { archive: Some(sessions.archive(key, &session_id)), ..History::default() },
         };
         let state = State { base: Some(base.position), ..self.state.clone() };
@@ -95,7 +98,7 @@ impl Beginning<'_> {
         let cursor = Cursor::new(sessions.live.attach(key), sessions.store.clone(), turn_id - 1, Some(turn_id));
         let runner = Runner::new(sessions, session_id.clone(), Lease::new(key), turn_id, slot);
         let has_begun = runner.launch(turn, screened, base, begin, &request.trail.request_id).await?;
-        Ok(has_begun.then_some(Started { key, session_id, secret, turn: turn_id, kind: self.opening.kind(), cursor }))
+        Ok(has_begun.then_some(Started { key, session_id, secret, turn: turn_id, kind, cursor }))
     }
 }
 

@@ -30,10 +30,13 @@ impl Sessions {
         session: &StoredSession,
         last: EventId,
         kind: TurnKind,
+        is_led_by_caller: bool,
     ) -> Result<History> {
         let settings = &agent.settings;
-        // While a summary is late or failing, a request may grow to twice the limit.
-        let max_bytes = settings.context_max_tokens.saturating_mul(BYTES_PER_TOKEN as usize * 2);
+        // While a summary is late or failing, a request may grow to twice the limit. A history that a caller has
+        // supplied has no summary, and must not lose its start after the first turn.
+        let twice_the_limit = settings.context_max_tokens.saturating_mul(BYTES_PER_TOKEN as usize * 2);
+        let max_bytes = if is_led_by_caller { MAX_BYTES } else { twice_the_limit };
         let enough = settings.history_max_messages.map_or(Enough::SummaryOr(max_bytes), Enough::Messages);
         let needs_prompt = !matches!(kind, TurnKind::Message | TurnKind::DirectCall);
         let mut history = self.read_history(session, last, enough, needs_prompt).await?;

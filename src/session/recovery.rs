@@ -125,7 +125,9 @@ impl Runner {
         let agent = state.as_ref().and_then(|state| agents.find(state.agent.as_deref(), &state.context));
         // Without its own, the turn is only closed, which any agent can do.
         let (has_agent, agent) = (agent.is_some(), agent.unwrap_or_else(|| agents.default_agent()));
-        let history = self.unless_damaged(sessions.history(&agent, &session, base.message, kind).await)?;
+        let is_led_by_caller = state.as_ref().is_some_and(State::is_led_by_caller);
+        let history = sessions.history(&agent, &session, base.message, kind, is_led_by_caller).await;
+        let history = self.unless_damaged(history)?;
         let is_abandoned = state.as_ref().is_some_and(|state| state.has_terms(|terms| terms.ends_with_request));
         let has_start = state.is_some() && history.is_some();
 

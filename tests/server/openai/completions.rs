@@ -225,6 +225,23 @@ async fn a_repeat_with_an_idempotency_key_gives_the_same_completion() {
 }
 
 #[tokio::test]
+async fn a_history_far_past_the_context_limit_is_still_whole_after_a_clients_tool() {
+    let app = App::builder().env("CONTEXT_MAX_TOKENS", 1500).start().await;
+    let exchange = |number| [said("user", &format!("{number} {}", "word ".repeat(200))), said("assistant", "Yes.")];
+    let mut messages = Vec::from_iter((0..20).flat_map(exchange).chain([said("user", "look")]));
+    app.model.script([Reply::calls_each(&["look"])]);
+    let asked = message_of(app.complete(json!({"messages": messages, "tools": look()})).await.ok());
+    let before = app.model.last().transcript();
+    messages.extend([asked.clone(), result_for(&asked, "a cat")]);
+
+    app.complete(json!({"messages": messages, "tools": look()})).await.ok();
+
+    let after = app.model.last().transcript();
+    assert_eq!((before.len(), after.len()), (41, 43));
+    assert_eq!(after[..41], before);
+}
+
+#[tokio::test]
 async fn results_that_are_sent_again_go_on_from_what_the_failed_completion_did() {
     let bank = bank();
     let app = App::builder().mcp(&bank).env("MODERATION_BLOCKED_TERMS", "taboo").start().await;
