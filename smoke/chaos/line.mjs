@@ -13,6 +13,7 @@ export class Line {
   hangUps = 0;
   #frames = [];
   #stop = new AbortController();
+  #closing;
 
   constructor(url) {
     this.url = url;
@@ -20,6 +21,12 @@ export class Line {
 
   /** Makes every request, open or to come, fail. */
   close = (reason) => this.#stop.abort(reason);
+
+  /** Fails with the reason once the line is closed. */
+  untilClosed() {
+    const { signal } = this.#stop;
+    return (this.#closing ??= new Promise((_, fail) => signal.addEventListener("abort", () => fail(signal.reason))));
+  }
 
   /** One try. Gives nothing if the server was not reached, or said to try again. A broken stream simply ends. */
   async tryOnce(url, init) {

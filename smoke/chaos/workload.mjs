@@ -126,7 +126,8 @@ export class Visit {
     const timer = setTimeout(() => line.close(new Error("The turn did not end.")), ACTION_DEADLINE_MS);
     try {
       line.hangUpAfter = hangUpAfter;
-      await acts[name]();
+      // A page may wait for something that no request would bring.
+      await Promise.race([acts[name](), line.untilClosed()]);
       line.hangUpAfter = undefined;
       const outcome = page.completion?.() ?? (await this.#lookBack());
       if (name !== "sendBlocked") this.ending = outcome.ending === "cancelled" ? "error" : outcome.ending;
@@ -174,7 +175,8 @@ async function wander(visit, isOver, allowed) {
   // With a second reader, a hang-up does not leave the turn alone. So only half of the sessions have one.
   const isWatched = draw.oneIn(2) && !visit.page.completion;
   let stopWatching;
-  for (let left = draw(4, 14); left > 0 && !visit.failure; left--) {
+  // Any other ending is the checker's to report.
+  for (let left = draw(4, 14); left > 0 && !visit.failure && visit.ending in CHOICES; left--) {
     const choices = CHOICES[visit.ending].filter((name) => allowed(name) && visit.can(name));
     await visit.act(draw.oneOf(choices), { hangUpAfter: draw.oneIn(3) ? draw(1, 30) : undefined });
     if (isWatched) stopWatching ??= visit.watch();
