@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
-import { crc32, deflateSync } from "node:zlib";
 import { bodyOf, sleep } from "../../smoke/support/harness.mjs";
+import { png } from "../../smoke/support/png.mjs";
 import { figure } from "../support/figures.mjs";
 import { repeat } from "../support/load.mjs";
 import { peakMiB, residentMiB } from "../support/usage.mjs";
@@ -16,25 +16,8 @@ import { DATABASES } from "./databases.mjs";
 const MAX_SLOWDOWN = 5;
 const BOMB_GROWTH_MIB = 16;
 
-/** @type {(kind: string, data: Buffer) => Buffer} */
-function pngChunk(kind, data) {
-  const chunk = Buffer.concat([Buffer.alloc(4), Buffer.from(kind), data, Buffer.alloc(4)]);
-  chunk.writeUInt32BE(data.length);
-  chunk.writeUInt32BE(crc32(chunk.subarray(4, -4)), chunk.length - 4);
-  return chunk;
-}
-
-/**
- * In Base64. `rows` need not fill the size that it claims.
- * @type {(width: number, height: number, rows: Uint8Array) => Buffer}
- */
-function png(width, height, rows) {
-  const header = Buffer.from([0, 0, 0, 0, 0, 0, 0, 0, 8, 2, 0, 0, 0]);
-  header.writeUInt32BE(width);
-  header.writeUInt32BE(height, 4);
-  const chunks = [pngChunk("IHDR", header), pngChunk("IDAT", deflateSync(rows)), pngChunk("IEND", Buffer.alloc(0))];
-  return Buffer.from(Buffer.concat([Buffer.from("\x89PNG\r\n\x1a\n", "latin1"), ...chunks]).toString("base64"));
-}
+/** @type {typeof png} */
+const pngInBase64 = (width, height, rows) => Buffer.from(png(width, height, rows).toString("base64"));
 
 /**
  * Noise of two bits a sample, which at 4,000 by 3,000 pixels comes to over 10 MB.
@@ -42,7 +25,7 @@ function png(width, height, rows) {
  */
 function photo(width, height) {
   const noise = randomBytes((width * 3 + 1) * height).map((byte) => byte & 3);
-  return png(width, height, noise);
+  return pngInBase64(width, height, noise);
 }
 
 /** @type {(url: string, sessionId: string, image: Buffer) => Promise<{status: number, text: string}>} */
@@ -63,7 +46,7 @@ export const photos = {
   async run(stage) {
     const server = await stage.start();
     const [before, began] = [residentMiB(server.pid), performance.now()];
-    const refusal = await upload(server.url, "bomb", png(60_000, 60_000, Buffer.alloc(1 << 20)));
+    const refusal = await upload(server.url, "bomb", pngInBase64(60_000, 60_000, Buffer.alloc(1 << 20)));
     assert.match(`${refusal.status} ${refusal.text}`, /^400 .*too many pixels/);
     stage.show("The false image was refused after", performance.now() - began, "ms");
     stage.atMost("Growth of memory for it", peakMiB(server.pid) - before, BOMB_GROWTH_MIB, "MiB");

@@ -1,27 +1,16 @@
 // The files that users attach. Each holds its question's serial, so no two have the same bytes.
-import { crc32, deflateSync, inflateSync } from "node:zlib";
+import { inflateSync } from "node:zlib";
+import { png, PNG_SIGNATURE } from "../support/png.mjs";
 
 export const [TEXT, PNG, PDF] = ["text/plain", "image/png", "application/pdf"];
 /** The server fits a wider image for the model. */
 const MAX_SIDE = 8000;
-const PNG_SIGNATURE = Buffer.from("\x89PNG\r\n\x1a\n", "latin1");
-
-function word(number) {
-  const bytes = Buffer.alloc(4);
-  bytes.writeUInt32BE(number);
-  return bytes;
-}
-
-function chunk(type, ...parts) {
-  const body = Buffer.concat([Buffer.from(type), ...parts]);
-  return Buffer.concat([word(body.length - 4), body, word(crc32(body))]);
-}
 
 /** One row of pixels. The mark is their colour, since that outlasts scaling. */
-function png(serial, width) {
-  const row = Buffer.alloc(1 + 3 * width).fill(word(serial).subarray(1), 1);
-  const header = chunk("IHDR", word(width), word(1), Buffer.from([8, 2, 0, 0, 0]));
-  return Buffer.concat([PNG_SIGNATURE, header, chunk("IDAT", deflateSync(row)), chunk("IEND")]);
+function stripe(serial, width) {
+  const colour = Buffer.alloc(3);
+  colour.writeUIntBE(serial, 0, 3);
+  return png(width, 1, Buffer.alloc(1 + 3 * width).fill(colour, 1));
 }
 
 /** A PNG's width, and the colour of its first pixel, which no filter changes. */
@@ -59,8 +48,8 @@ const file = (name, mediaType, content) => ({ name, mediaType, data: base64(cont
 /** By its kind, how to make a question's file. */
 export const FILES = {
   text: (serial) => file(`file-${serial}.txt`, TEXT, `content-${serial}`),
-  image: (serial) => file(`file-${serial}.png`, PNG, png(serial, 4)),
-  wideImage: (serial) => file(`file-${serial}.png`, PNG, png(serial, MAX_SIDE + 100)),
+  image: (serial) => file(`file-${serial}.png`, PNG, stripe(serial, 4)),
+  wideImage: (serial) => file(`file-${serial}.png`, PNG, stripe(serial, MAX_SIDE + 100)),
   pdf: (serial) => file(`file-${serial}.pdf`, PDF, pdf(serial)),
 };
 
