@@ -176,7 +176,7 @@ impl Turn {
         }
         let mut catalog = self.agent.tools_among(self.services.tools.catalog().await);
         if !self.state.client_tools.is_empty() {
-            // Such a caller waits for the calls of its tools, whatever it has named them.
+            // A caller that leads waits for the calls of its tools, whatever it has named them.
             if self.state.is_led_by_caller() {
                 let is_replaced = |name: &str| self.state.client_tools.iter().any(|own| own.name == name);
                 catalog = Arc::new(catalog.only(|tool| !is_replaced(&tool.spec.name)));

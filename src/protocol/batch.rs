@@ -87,6 +87,7 @@ impl Framer {
 
     pub fn take(&mut self) -> Option<Batch> {
         let first = std::mem::replace(&mut self.taken, self.last) + 1;
+        // Without its spare room, since a session keeps its newest batches.
         let frames = std::mem::take(&mut self.frames).into_boxed_slice().into();
         (first <= self.last).then_some(Batch { first, last: self.last, ends_turn: self.ends_turn, frames })
     }
