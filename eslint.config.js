@@ -18,5 +18,9 @@ export default [
   { ignores: ["src/web/**"], languageOptions: { globals: globals.nodeBuiltin } },
   // The page's tests hold functions that run in the browser.
   { files: ["src/web/**", "smoke/page/**", "**/components/**"], languageOptions: { globals: globals.browser } },
+  {
+    files: ["smoke/page/**"],
+    rules: { "no-restricted-properties": ["error", { property: "selectOption", message: "Use `choose`." }] },
+  },
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ["examples/react/src/**/*.{ts,tsx}"] })),
 ];

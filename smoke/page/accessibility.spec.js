@@ -1,5 +1,5 @@
 import { expectAccessible } from "./support/axe.js";
-import { expect, test } from "./support/fixtures.js";
+import { choose, expect, test } from "./support/fixtures.js";
 import { startShop } from "./support/shop.js";
 import { playShowcase, startShowcase } from "./support/showcase.js";
 
@@ -134,7 +134,7 @@ test("dictation adds to the message, in the chosen language", async ({ start, pa
   await start();
   const hear = (transcript) =>
     page.evaluate((best) => window.recognition.onresult({ results: [[best]] }), { transcript });
-  await page.getByLabel("Speech language").selectOption("bn-BD");
+  await choose(page.getByLabel("Speech language"), "bn-BD");
   await page.reload();
   await chat.box.fill("Translate:");
   await chat.button("Voice input").click();

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { until } from "../support/harness.mjs";
 import { startApi } from "../support/services.mjs";
 import { expectAccessible } from "./support/axe.js";
-import { chatOn, expect, test } from "./support/fixtures.js";
+import { chatOn, choose, expect, test } from "./support/fixtures.js";
 
 const SUPPORT = { title: "Support", description: "Finds orders.", examples: ["Where is my order?"], tools: [] };
 const BILLING = { title: "Billing", description: "Explains invoices.", examples: ["What do I owe?", "Refund me."] };
@@ -43,6 +43,14 @@ test("the first screen shows each agent, and an example goes to its own", async 
   expect(asked()).toEqual(["billing"]);
 });
 
+test("the list under the box takes a choice that is made before any typing", async ({ start, page, chat }) => {
+  const { asked } = await startAgents(start, { billing: BILLING, default: SUPPORT });
+  await choose(picker(page), "billing");
+  await expect(radio(page, "Billing")).toBeChecked();
+  await chat.ask("one");
+  expect(asked()).toEqual(["billing"]);
+});
+
 test("a choice outlasts a reload, and each conversation keeps its agent", async ({ start, page, context, chat }) => {
   const { asked } = await startAgents(start, { billing: BILLING, default: SUPPORT });
   await radio(page, "Billing").check();
@@ -66,7 +74,7 @@ test("a choice outlasts a reload, and each conversation keeps its agent", async 
 test("a switch applies to a message or a regenerate, and one made elsewhere shows", async ({ start, page, chat }) => {
   const { server, asked } = await startAgents(start, { billing: BILLING, default: SUPPORT });
   await chat.ask("one");
-  await picker(page).selectOption("billing");
+  await choose(picker(page), "billing");
   await page.reload();
   await expect(picker(page)).toHaveValue("billing");
   await chat.ask("two");
@@ -75,7 +83,7 @@ test("a switch applies to a message or a regenerate, and one made elsewhere show
   await expect(picker(page)).toHaveValue("default");
   await expect(chat.said.last()).toHaveText("echo: three");
   await chat.idle();
-  await picker(page).selectOption("billing");
+  await choose(picker(page), "billing");
   await chat.button("Regenerate").last().click();
   await expect.poll(asked).toEqual(["default", "billing", "default", "billing"]);
 });

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { inRepository } from "../support/harness.mjs";
 import { startApi } from "../support/services.mjs";
-import { expect, showing, test } from "./support/fixtures.js";
+import { choose, expect, showing, test } from "./support/fixtures.js";
 import { CHART } from "./support/showcase.js";
 
 const column = (table, number) => table.locator(`tbody td:nth-child(${number})`);
@@ -89,7 +89,7 @@ test("a form has a control for each kind of field, sent as its type", async ({ s
     await expect(page.getByLabel(label, { exact: true })).toHaveAccessibleDescription(error);
     await page.getByLabel(label, { exact: true }).fill(good);
   }
-  await page.getByLabel("Size").selectOption("2");
+  await choose(page.getByLabel("Size"), "2");
   await page.getByLabel("Tags").fill("a\nb\n");
   await chat.button("Submit").dblclick();
   await expect(chat.call("save")).toContainText("Done");
@@ -139,6 +139,22 @@ test("a component that submits twice makes one call, and always gets its result"
   await chat.button("Go").click();
   await expect(chat.component("twice").getByRole("paragraph")).toHaveText("1,1,1");
   expect(api.requests).toHaveLength(1);
+});
+
+test("a component's own checkbox takes the first click", async ({ start, page, chat }) => {
+  const terms = `import { html, useState } from "../assets/kit.js";
+    export default function Terms() {
+      const [agreed, setAgreed] = useState(false);
+      const onChange = ({ target }) => setAgreed(target.checked);
+      return html\`<input type="checkbox" checked=\${agreed} onChange=\${onChange} /><p>\${String(agreed)}</p>\`;
+    }`;
+  const files = { "parts/terms.js": terms };
+  const { model } = await start({ tools: showing("terms"), env: { COMPONENTS_DIR: "parts" }, files });
+  model.calls(["show_terms"]);
+  await chat.ask("go");
+  await page.reload();
+  await chat.component("terms").getByRole("checkbox").click();
+  await expect(chat.component("terms").getByRole("paragraph")).toHaveText("true");
 });
 
 test("a table sorts numbers as numbers, with empty cells last, and pages long lists", async ({ start, chat }) => {

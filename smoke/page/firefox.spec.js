@@ -1,6 +1,6 @@
 // The main flows, in Firefox. They share one page, since a window there costs more than several flows do.
 import { startApi } from "../support/services.mjs";
-import { expect, showing, test } from "./support/fixtures.js";
+import { choose, expect, showing, test } from "./support/fixtures.js";
 import { lastSent } from "./support/shop.js";
 
 const KEY = "a-key-for-the-page-tests-0123456789";
@@ -66,6 +66,13 @@ const flows = {
     expect(api.requests.map(({ text }) => text)).toEqual([`{"account":${LONG},"note":"rent"}`]);
   },
 
+  async "change the agent"({ page, chat, model }) {
+    await page.reload();
+    await choose(page.getByRole("combobox", { name: "Agent" }), "billing");
+    await chat.ask("my invoice");
+    expect(model.requests.at(-1).system).toBe("Explain invoices.");
+  },
+
   async "search"({ page, chat }) {
     await page.getByRole("searchbox").fill("a root");
     await expect(chat.links).toHaveCount(1);
@@ -79,7 +86,8 @@ test("the main flows", async ({ start, owner, page, chat }) => {
   const api = await startApi(owner);
   const inputSchema = { type: "object", properties: { account: { type: "integer" }, note: { type: "string" } } };
   const httpTools = { pay: { description: "Pay.", method: "POST", url: api.url, inputSchema } };
-  const env = { API_KEYS: KEY, APPROVAL_REQUIRED_TOOLS: "pay" };
-  const { model } = await start({ tools: { ...showing("table", "chart"), httpTools }, env });
+  const env = { API_KEYS: KEY, APPROVAL_REQUIRED_TOOLS: "pay", AGENTS_DIR: "agents" };
+  const files = { "agents/billing.md": "Explain invoices." };
+  const { model } = await start({ tools: { ...showing("table", "chart"), httpTools }, env, files });
   for (const [name, flow] of Object.entries(flows)) await test.step(name, () => flow({ page, chat, model, api }));
 });

@@ -125,6 +125,14 @@ export const showing = (...names) => ({
   ),
 });
 
+/** Picks with the arrow keys. `selectOption` fires its events in one go, so the page cannot draw in between. */
+export async function choose(select, value) {
+  const distance = (list, to) => [...list.options].findIndex((option) => option.value === to) - list.selectedIndex;
+  const steps = await select.evaluate(distance, value);
+  for (let left = Math.abs(steps); left > 0; left--) await select.press(steps > 0 ? "ArrowDown" : "ArrowUp");
+  await expect(select).toHaveValue(value);
+}
+
 /** Presses a button, and gives the file that the browser saves. */
 export async function downloadOf(page, button) {
   const [download] = await Promise.all([page.waitForEvent("download"), button.click()]);

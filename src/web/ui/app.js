@@ -13,16 +13,20 @@ import { Notice } from "./widgets.js";
 /** A pause of this long means that the user has stopped typing. */
 const LULL_MS = 2500;
 
-/** Whether the user is in the middle of typing. */
+/** Whether the user is in the middle of typing. Only the lull draws the page again: a list or a checkbox fires `input`
+ * before `change`, and drawing in between would put its old value back. */
 function useTyping() {
-  const [typing, setTyping] = useState(false);
+  const [, setVersion] = useState(0);
   const lull = useRef(0);
   useEvent(document, "input", ({ target }) => {
+    if (!/** @type {Element} */ (target).closest(".app")) return;
     clearTimeout(lull.current);
-    lull.current = setTimeout(() => setTyping(false), LULL_MS);
-    setTyping(Boolean(/** @type {Element} */ (target).closest(".app")));
+    lull.current = setTimeout(() => {
+      lull.current = 0;
+      setVersion((version) => version + 1);
+    }, LULL_MS);
   });
-  return typing;
+  return lull.current !== 0;
 }
 
 /** Asks the server who is calling, and shows the chat, the request for a credential, or why it can do neither. */
