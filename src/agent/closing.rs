@@ -98,6 +98,7 @@ impl Turn {
             usage: progress.usage,
             outline: progress.outline,
             unknown_calls: progress.unknown_calls.clone(),
+            history_digest: state.terms.as_ref().and_then(|terms| terms.history_digest.clone()),
         };
         (state.step, state.unknown_calls) = (progress.step, progress.unknown_calls);
         outbox.save(&state);

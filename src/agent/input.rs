@@ -124,6 +124,8 @@ pub struct Terms {
     pub ends_with_request: bool,
     /// Of the results and approvals that the turn opened with, so that a repeat of them is known.
     pub results_digest: Option<String>,
+    /// Of the history that the request supplied, so that a later change to it is known.
+    pub history_digest: Option<String>,
 }
 
 impl Opening {

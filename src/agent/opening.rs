@@ -84,7 +84,11 @@ impl Turn {
     fn prepare_state(&mut self, opening: &Opening, is_continuation: bool, extras: Extras, base: Base) {
         let state = &mut self.state;
         if !is_continuation {
-            (state.answer_began, state.unknown_calls) = (self.id, Vec::new());
+            state.answer_began = self.id;
+            // A supplied history that ends with results has no new question, so these calls stay refused.
+            if opening.prompts().last().is_none_or(|last| last.answer.is_empty()) {
+                state.unknown_calls.clear();
+            }
         }
         if !is_continuation || extras.is_led_by_caller() {
             (state.client_tools, state.output_schema, state.terms) = (Vec::new(), None, extras.terms);

@@ -36,6 +36,9 @@ pub struct TurnRecord {
     /// The calls of its answer whose outcome is unknown, for a retry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_calls: Vec<ToolUse>,
+    /// Of the history that its caller supplied, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history_digest: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

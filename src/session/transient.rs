@@ -69,5 +69,5 @@ impl Sessions {
 
 /// A client that sends its tools' results, or sends them again, must find the calls that the server has made.
 fn may_be_continued(record: &TurnRecord) -> bool {
-    record.has_paused() || record.base.message != 0 && record.can_be_retried()
+    record.has_paused() || record.id > 1 && record.can_be_retried()
 }

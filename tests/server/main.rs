@@ -103,6 +103,7 @@ mod openai {
     mod completions;
     mod refusals;
     mod responses;
+    mod revisions;
 }
 
 mod operations {

@@ -71,7 +71,7 @@ impl Builder {
                     format!("answers {:?}, but no call with that id is waiting.", clip(&id, 100)),
                 ));
             }
-            Entry::User(..) | Entry::Reply(_) | Entry::System(_) | Entry::ApprovalRequest => {}
+            Entry::User(..) | Entry::Reply(_) | Entry::System(_) | Entry::ApprovalRequest(_) => {}
         }
         Ok(())
     }

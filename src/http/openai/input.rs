@@ -16,19 +16,21 @@ use crate::{
     session::Refusal,
 };
 
-const HISTORY_TEXT_MAX_BYTES: usize = 8 << 20;
+pub const HISTORY_TEXT_MAX_BYTES: usize = 8 << 20;
 const CALL_NAME_MAX_BYTES: usize = 256;
 const MAX_ENTRIES: usize = 4000;
 /// Each is decoded anew in every request.
 const MAX_HISTORY_FILES: usize = 100;
 
+#[derive(Clone)]
 pub enum Entry {
     System(String),
     User(String, Vec<Attachment>),
     Reply(String),
     /// With its result, if the server ran it.
     Call(ToolUse, Option<ToolResult>),
-    ApprovalRequest,
+    /// With its call, if the client has sent that back.
+    ApprovalRequest(Option<ToolUse>),
     /// To the call or the request for approval with that id.
     Response(String, Response),
 }
@@ -82,16 +84,33 @@ struct Reader {
 
 impl Entry {
     pub fn is_from_model(&self) -> bool {
-        matches!(self, Self::Reply(_) | Self::Call(..) | Self::ApprovalRequest)
+        matches!(self, Self::Reply(_) | Self::Call(..) | Self::ApprovalRequest(_))
     }
 
     pub fn as_system(&self) -> Option<&str> {
         if let Self::System(text) = self { Some(text) } else { None }
     }
 
+    pub fn as_reply(&self) -> Option<&str> {
+        if let Self::Reply(text) = self { Some(text) } else { None }
+    }
+
+    pub fn as_waiting_call(&self) -> Option<&ToolUse> {
+        if let Self::Call(call, None) | Self::ApprovalRequest(Some(call)) = self { Some(call) } else { None }
+    }
+
+    pub fn as_servers_call(&self) -> Option<(&ToolUse, &ToolResult)> {
+        if let Self::Call(call, Some(result)) = self { Some((call, result)) } else { None }
+    }
+
     pub fn responds_to(&self) -> Option<&str> {
         if let Self::Response(id, _) = self { Some(id) } else { None }
     }
+}
+
+/// Where the entries start that the client has added since the model last spoke.
+pub fn first_new(entries: &[Entry]) -> usize {
+    entries.iter().rposition(Entry::is_from_model).map_or(0, |last| last + 1)
 }
 
 pub fn entries(field: &'static str, history: &RawValue) -> Result<Vec<Entry>> {
@@ -141,7 +160,10 @@ impl Reader {
                 Entry::Call(self.call(item.call_id, item.name, &arguments)?, None)
             }
             ("mcp_call", _) => self.server_call(item)?,
-            ("mcp_approval_request", _) => Entry::ApprovalRequest,
+            ("mcp_approval_request", _) => {
+                let arguments = self.text(item.arguments)?;
+                Entry::ApprovalRequest(self.call(item.id, item.name, &arguments).ok())
+            }
             ("mcp_approval_response", _) => {
                 let is_approved = self.needed("approve", item.approve)?;
                 let reason = item.reason.map(|reason| self.counted(reason)).transpose()?;

@@ -9,12 +9,14 @@ mod error;
 mod history;
 mod ids;
 mod input;
+mod kept_reply;
 mod models;
 mod outcome;
 mod output;
 mod previous;
 mod request;
 mod responses;
+mod revision;
 mod start;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use axum::http::StatusCode;
 use serde_json::json;
 
-use super::{error::invalid, ids::TurnId, input::Entry};
+use super::{error::invalid, ids::TurnId, input::Entry, kept_reply::servers_calls};
 use crate::{
     agent::{Approval, InterruptResponse, Opening, Place, Prompt, Response, State},
     conversation::{Position, TurnKind, TurnRecord},
@@ -22,6 +22,9 @@ use crate::{
 const APPROVAL_IS_OVER: &str = "An approval holds only for a call that is waiting, with the same value of store. Once it \
     has been given or refused, that cannot be changed.";
 
+const CALLS_WOULD_BE_HIDDEN: &str = "The answer to these results failed after the agent's own tools had run. Send them \
+    with the same history as before, so that it goes on from there.";
+
 pub struct Previous {
     pub session: StoredSession,
     /// That of the turn before, if the one that was named was blocked. `None` at the start of the conversation.
@@ -33,6 +36,9 @@ pub struct Continuation {
     pub responses: Vec<InterruptResponse>,
     pub prompts: Vec<Prompt>,
     pub approval: Approval,
+    /// The whole history, with the responses and prompts, if the client has changed it.
+    pub revised: Option<Vec<Prompt>>,
+    pub history_digest: Option<String>,
 }
 
 impl Api {
@@ -143,8 +149,15 @@ impl Continuation {
     async fn repeats_failed_turn(&self, tree: Tree<'_>, state: &State) -> std::result::Result<bool, Refusal> {
         let is_repeat =
             state.has_terms(|terms| terms.results_digest.is_some() && terms.results_digest == self.results_digest());
-        let has_failed = |turn: TurnRecord| turn.can_be_retried() && turn.answer() == state.answer_began;
-        Ok(is_repeat && tree.last_unblocked_turn().await?.is_some_and(has_failed))
+        let latest = if is_repeat { tree.last_unblocked_turn().await? } else { None };
+        let Some(failed) = latest.filter(|turn| turn.can_be_retried() && turn.answer() == state.answer_began) else {
+            return Ok(false);
+        };
+        let has_same_history = self.history_digest.is_none() || self.history_digest == failed.history_digest;
+        if !has_same_history && !servers_calls(tree, failed).await?.is_empty() {
+            return Err(Refusal::Invalid(CALLS_WOULD_BE_HIDDEN));
+        }
+        Ok(has_same_history)
     }
 
     /// The paused step as supplied history, with this request's results, and then the new messages. Nothing runs again.
@@ -187,12 +200,18 @@ impl Intent for Continuation {
         }
         let state = state_of(session);
         let is_waiting = self.previous.interrupts().any(|(_, own)| state.interrupts().any(|open| open.id == own.id));
+        let goes_on = is_waiting && self.revised.is_none();
         let (responses, prompts) = (self.responses.clone(), self.prompts.clone());
-        Ok(match &self.previous.record {
-            _ if is_waiting && prompts.is_empty() => Opening::Responses(responses, self.approval.clone()),
-            _ if is_waiting => Opening::Messages { prompts, place: Place::End, outputs: responses },
+        Ok(match (&self.revised, &self.previous.record) {
+            _ if goes_on && prompts.is_empty() => Opening::Responses(responses, self.approval.clone()),
+            _ if goes_on => Opening::Messages { prompts, place: Place::End, outputs: responses },
             _ if self.repeats_failed_turn(sessions.tree(session), &state).await? => Opening::Retry,
-            record => {
+            (Some(history), _) => Opening::Messages {
+                prompts: history.clone(),
+                place: Place::At(Position::default()),
+                outputs: Vec::new(),
+            },
+            (None, record) => {
                 let end = record.as_ref().map(|record| Position { message: record.last_message, turn: record.id });
                 let prompts = self.after_pause(sessions.tree(session)).await?;
                 Opening::Messages { prompts, place: Place::At(end.unwrap_or_default()), outputs: Vec::new() }

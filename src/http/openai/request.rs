@@ -6,6 +6,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     error::{invalid, unsupported},
     input::{self, Entry},
+    revision::history_digest,
 };
 use crate::{
     agent::{ClientTool, Extras, OutputSchema, Terms},
@@ -51,7 +52,7 @@ impl Parameters {
         let fields = &body.0;
         refuse_unsupported(fields)?;
         let is_response = operation == Operation::Response;
-        let terms = Terms {
+        let mut terms = Terms {
             instructions: text(fields, "instructions")?.unwrap_or_default(),
             max_output_tokens: max_output_tokens(fields)?,
             refuses_approvals: !is_response,
@@ -67,6 +68,7 @@ impl Parameters {
         let user_id = checked_id("user", text(fields, "user")?.or(text(fields, "safety_identifier")?))?;
         let entries =
             history.map(|raw| input::entries(operation.history_field(), raw)).transpose()?.unwrap_or_default();
+        terms.history_digest = history_digest(&entries).filter(|_| previous_id.is_none());
 
         // In the body, the history's digest stands for it when a repeated `Idempotency-Key` is checked.
         body.0[operation.history_field()] = history.map(|raw| fingerprint(raw.get(), 32)).into();

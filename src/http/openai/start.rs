@@ -11,7 +11,7 @@ use super::{
     error::invalid,
     history,
     ids::{TurnId, new_session_id},
-    input::Entry,
+    input::{Entry, first_new},
     previous::{Continuation, Previous},
     request::{Operation, Parameters},
 };
@@ -192,13 +192,20 @@ impl Api {
             }
             return Ok(Box::new(Opening::Messages { prompts, place: Place::End, outputs: Vec::new() }));
         };
+        let history_digest = request.extras.terms.as_ref().and_then(|terms| terms.history_digest.clone());
+        let mut revised = None;
         if answered_turn(&entries) == Some(previous.turn()) {
-            // The stored history takes the place of the posted one, which lacks the server's own calls.
+            // The kept history is the better one while it is the same, since it has the model's signed reasoning.
+            let tree = self.sessions.tree(&previous.session);
+            if history_digest.is_some() && previous.is_revised(tree, field, &entries).await? {
+                self.bodies.enlarge(share).await?;
+                revised = Some(self.prompts(field, previous.with_servers_calls(tree, field, &entries).await?)?);
+            }
             entries.drain(..first_new(&entries));
         }
         let responses = previous.take_responses(field, &mut entries)?;
-        let continuation =
-            Continuation { responses, prompts: self.prompts(field, entries)?, approval: caller.approval(), previous };
+        let (prompts, approval) = (self.prompts(field, entries)?, caller.approval());
+        let continuation = Continuation { previous, responses, prompts, approval, revised, history_digest };
         continuation.check(field, request.agent.as_deref())?;
         if continuation.previous.is_transient() != request.extras.has_terms(|terms| terms.is_transient) {
             request.context = Some(self.context_after(caller, request, Some(&continuation.previous))?);
@@ -221,11 +228,6 @@ impl Api {
         }
         Ok(prompts)
     }
-}
-
-/// Where the entries start that the client has added since the model last spoke.
-fn first_new(entries: &[Entry]) -> usize {
-    entries.iter().rposition(Entry::is_from_model).map_or(0, |last| last + 1)
 }
 
 fn answered_turn(entries: &[Entry]) -> Option<TurnId> {

@@ -4,14 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::{openai::*, samples::*, *};
 
-fn message_of(completion: Value) -> Value {
-    completion["choices"][0]["message"].clone()
-}
-
-fn result_for(message: &Value, content: &str) -> Value {
-    json!({"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": content})
-}
-
 fn streamed(chunks: &[Value], field: &str) -> String {
     chunks.iter().filter_map(|chunk| chunk["choices"][0]["delta"][field].as_str()).collect()
 }

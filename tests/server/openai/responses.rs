@@ -9,21 +9,8 @@ fn text_of(response: &Value) -> &str {
     string(&items(&response["output"]).last().unwrap()["content"][0]["text"])
 }
 
-fn item<'a>(response: &'a Value, kind: &str) -> &'a Value {
-    items(&response["output"]).iter().find(|item| item["type"] == kind).unwrap()
-}
-
 fn after(previous: &Value, input: Value) -> Value {
     json!({"previous_response_id": previous["id"], "input": input, "tools": look()})
-}
-
-fn output_for(response: &Value, output: &str) -> Value {
-    json!({"type": "function_call_output", "call_id": item(response, "function_call")["call_id"], "output": output})
-}
-
-fn approval_of(response: &Value, approve: bool) -> Value {
-    let id = &item(response, "mcp_approval_request")["id"];
-    json!({"type": "mcp_approval_response", "approval_request_id": id, "approve": approve})
 }
 
 async fn of_every_kind(app: &App) -> Vec<Value> {

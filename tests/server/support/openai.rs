@@ -13,6 +13,28 @@ pub fn look() -> Value {
     json!([{"type": "function", "name": "look", "parameters": {"type": "object"}}])
 }
 
+pub fn message_of(completion: Value) -> Value {
+    completion["choices"][0]["message"].clone()
+}
+
+/// The result of the first call in a completion's message.
+pub fn result_for(message: &Value, content: &str) -> Value {
+    json!({"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": content})
+}
+
+pub fn item<'a>(response: &'a Value, kind: &str) -> &'a Value {
+    items(&response["output"]).iter().find(|item| item["type"] == kind).unwrap()
+}
+
+pub fn output_for(response: &Value, output: &str) -> Value {
+    json!({"type": "function_call_output", "call_id": item(response, "function_call")["call_id"], "output": output})
+}
+
+pub fn approval_of(response: &Value, approve: bool) -> Value {
+    let id = &item(response, "mcp_approval_request")["id"];
+    json!({"type": "mcp_approval_response", "approval_request_id": id, "approve": approve})
+}
+
 /// With one tool, `pay`, which has side effects.
 pub fn bank() -> Mcp {
     Mcp::builder(Era::Handshake).tool("pay", Outcome::text("paid")).start()

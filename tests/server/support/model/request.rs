@@ -117,8 +117,11 @@ impl Request {
 
     /// The text of each tool result in the last message.
     pub fn results(&self) -> Vec<String> {
-        let text = |block: &Block| if let Block::Result { text, .. } = block { Some(text.clone()) } else { None };
-        self.messages.last().unwrap().blocks.iter().filter_map(text).collect()
+        results_in(&self.messages[self.messages.len() - 1..])
+    }
+
+    pub fn every_result(&self) -> Vec<String> {
+        results_in(&self.messages)
     }
 
     /// A line for each message, such as `assistant: Let me see. [call calculate]`.
@@ -137,6 +140,11 @@ impl Request {
         };
         self.messages.iter().map(line).collect()
     }
+}
+
+fn results_in(messages: &[Message]) -> Vec<String> {
+    let text = |block: &Block| if let Block::Result { text, .. } = block { Some(text.clone()) } else { None };
+    messages.iter().flat_map(|message| &message.blocks).filter_map(text).collect()
 }
 
 pub(super) type Parts = (String, Vec<Tool>, Vec<Message>);
