@@ -95,6 +95,28 @@ test("scrolling follows the answer only while the reader is at the bottom", asyn
   await expect(page.getByText("Paragraph 119.")).toBeInViewport();
 });
 
+test("sending scrolls to the end even if the answer comes before the next frame", async ({ start, page, chat }) => {
+  const { model } = await start();
+  model.says(paragraphs(0, 60));
+  await chat.ask("go");
+  await page.getByText("Paragraph 0.").scrollIntoViewIfNeeded();
+  await expect(chat.button("Jump to latest")).toBeVisible();
+  const isUnsent = () => page.evaluate(() => JSON.stringify(sessionStorage).includes("a quick one"));
+  await chat.box.fill("a quick one");
+  expect(await isUnsent()).toBe(true);
+  const drawAgain = await page.evaluateHandle(() => {
+    const [held, request] = [[], window.requestAnimationFrame];
+    window.requestAnimationFrame = (draw) => held.push(draw);
+    return () => ((window.requestAnimationFrame = request), held.forEach((draw) => requestAnimationFrame(draw)));
+  });
+
+  await page.keyboard.press("Enter");
+  await expect.poll(isUnsent).toBe(false);
+  await drawAgain.evaluate((draw) => draw());
+
+  await expect(page.getByText("echo: a quick one")).toBeInViewport();
+});
+
 test("a failed attempt's text is taken back", async ({ start, page, chat }) => {
   const { model } = await start();
   const [first, second] = [model.next().say("A false start"), model.next()];

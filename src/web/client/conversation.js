@@ -83,6 +83,10 @@ export class Conversation extends Store {
     return this.#sender.outgoing;
   }
 
+  get requestsBegun() {
+    return this.#sender.begun;
+  }
+
   /** The messages that the transcript does not show yet. @returns {Letter[]} */
   get letters() {
     return this.#sender.outbox.letters;

@@ -34,6 +34,8 @@ const isEqual = (a, b) => stringifyJson(a) === stringifyJson(b);
 export class Sender extends Store {
   /** The latest request, while it is on its way or its failure is news. @type {Outgoing | undefined} */
   outgoing;
+  /** How many requests it has begun. One can come and go between two frames. */
+  begun = 0;
 
   #feed;
   #owner;
@@ -153,6 +155,7 @@ export class Sender extends Store {
    * @param {Outgoing} outgoing */
   #start(outgoing) {
     this.outgoing = this.#unanswered = outgoing;
+    this.begun++;
     const { signal } = (this.#connection = new AbortController());
     this.#feed.hold(true);
     this.#posting = this.#post(outgoing, signal)

@@ -14,9 +14,9 @@ const VIEWS = { prompt: Prompt, answer: Answer, blocked: Blocked };
 
 /** @param {Context} props */
 export function Thread({ conversation, trusted }) {
-  const { transcript, groups, letters, outgoing, phase, busy, locked, warning } = conversation;
+  const { transcript, groups, letters, outgoing, requestsBegun, phase, busy, locked, warning } = conversation;
   const { scroller, onScroll, toEnd, stay, away } = useFollowEnd();
-  useLayoutEffect(() => void (outgoing && toEnd()), [outgoing]);
+  useLayoutEffect(() => void (requestsBegun && toEnd()), [requestsBegun]);
 
   // Earlier messages appear above, and what the reader is looking at must not move.
   const fromEnd = useRef(0);
