@@ -86,6 +86,9 @@ for (const seed of SEEDS) {
 
     /** A window that the page opens starts with its storage, as the page does after a reload. */
     async function expectSameAsCopy(played) {
+      // The turn can end before the page hears that it began, and the copy would then never hear it.
+      await page.evaluate(() => new Promise(requestAnimationFrame));
+      await chat.idle();
       const [copy] = await Promise.all([page.waitForEvent("popup"), page.evaluate(() => void open(location.href))]);
       await expect(async () => expect(await storyOf(page), played.join("\n")).toBe(await storyOf(copy))).toPass({
         timeout: 20_000,
