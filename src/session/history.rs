@@ -79,9 +79,11 @@ impl Tree<'_> {
         };
         let (mut ancestors, mut nodes) = (self.ancestors(last).reading(first_read), Vec::new());
         let (mut has_enough, mut sent_bytes, mut read_bytes) = (false, 0, 0);
+        let mut is_inside_turn = false;
         for _ in 0..MAX_MESSAGES {
-            // One that the walk has passed is of another branch. One that has the turn's own question is of no use.
-            let newest_usable = ancestors.next_id - EventId::from(needs_prompt);
+            // One that the walk has passed is of another branch. One that has the turn's own question is of no use,
+            // and neither is one that ends at a failed turn which has gone on since.
+            let newest_usable = ancestors.next_id - EventId::from(needs_prompt || is_inside_turn);
             if candidate.as_ref().is_some_and(|summary| summary.last_message > newest_usable) {
                 candidate = self.summary_up_to(newest_usable).await?;
             }
@@ -94,6 +96,7 @@ impl Tree<'_> {
             }
             let Some(node) = ancestors.next().await? else { break };
             read_bytes += weigh(&node.message, usize::MAX);
+            is_inside_turn = !node.message.starts_turn();
             if !has_enough {
                 needs_prompt &= !node.message.is_prompt();
                 sent_bytes += weigh(&node.message, OLD_RESULT_MAX_BYTES);

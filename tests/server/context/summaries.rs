@@ -33,6 +33,27 @@ on_every_store!(
         app.ask("s", "And on").await;
         assert_eq!(facts_in(&app.model.last()), facts(0..1));
     }
+
+    async fn an_answer_is_not_lost_behind_a_summary_that_ends_at_its_failed_turn(store: Store) {
+        let fails = || Reply::refuses(403, "no");
+        let failures = [("regenerate", vec![fails()]), ("retry", vec![Reply::calculates(&["1"]), fails()])];
+        for (again, failure) in failures {
+            let app = App::over(store).small_context().start().await;
+            app.talk("s", 0..3).await;
+            app.model.script(failure);
+            let long = json!({"sessionId": "s", "message": "lorem ipsum ".repeat(600)});
+            assert_eq!(app.chat(long).await.status, 502);
+            app.summaries("written", 1).await;
+            app.model.respond(move |request| is_summary_request(request).then(fails));
+            app.model.script([Reply::says("The late answer.")]);
+            app.chat(json!({"sessionId": "s", again: true})).await.ok();
+
+            app.ask("s", "And on").await;
+
+            let request = app.model.requests().into_iter().rfind(|request| !is_summary_request(request)).unwrap();
+            assert_contains(&request.text, "The late answer.");
+        }
+    }
 );
 
 on_databases!(
